@@ -1,0 +1,31 @@
+"""One training: data -> features -> model -> trainer -> predictions -> scores."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from qa_models.errors import InputError
+    from qa_models.models.base import Output
+    from qa_models.models.encoder_model import EncoderModel
+    from qa_models.models.word_model import WordModel
+    from qa_models.predictor import load
+    from qa_models.recipes import EncoderRecipe, WordRecipe
+
+__all__ = ["EncoderModel", "EncoderRecipe", "InputError", "Output", "WordModel", "WordRecipe", "load"]
+
+_HOMES = {
+    "EncoderModel": "models.encoder_model",
+    "EncoderRecipe": "recipes",
+    "InputError": "errors",
+    "Output": "models.base",
+    "WordModel": "models.word_model",
+    "WordRecipe": "recipes",
+    "load": "predictor",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that commands with no need of torch do not wait for it."""
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

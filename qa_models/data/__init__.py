@@ -1,0 +1,1 @@
+"""Questions, and where they come from."""

@@ -1,0 +1,95 @@
+"""Questions in memory, and as SQuAD JSON."""
+
+import json
+import random
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import groupby
+from pathlib import Path
+from typing import NamedTuple
+
+import xxhash
+
+from qa_models.atomic import atomic
+
+
+class Answer(NamedTuple):
+    text: str
+    start: int  # -1 when the text is nowhere in the context
+
+
+class Question(NamedTuple):
+    id: str
+    text: str
+    context: str
+    answers: tuple[Answer, ...] = ()
+    title: str = ""
+
+    @property
+    def located(self) -> Answer | None:
+        """The answer to train on: the first that is in the context."""
+        return next((answer for answer in self.answers if answer.start >= 0), None)
+
+
+class Questions:
+    """An ordered, unchanging set of questions."""
+
+    def __init__(self, items: Sequence[Question]) -> None:
+        self.items = items
+        self._samples: dict[int, Questions] = {}
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __iter__(self) -> Iterator[Question]:
+        return iter(self.items)
+
+    def __getitem__(self, index: int) -> Question:
+        return self.items[index]
+
+    @cached_property
+    def contexts(self) -> dict[str, int]:
+        """Each distinct context, with its number."""
+        return {text: n for n, text in enumerate(dict.fromkeys(q.context for q in self.items))}
+
+    @cached_property
+    def fingerprint(self) -> str:
+        state = xxhash.xxh3_128()
+        for context in self.contexts:
+            state.update(f"{len(context)}:{context}".encode())
+        for q in self.items:
+            answers = [(len(text), start) for text, start in q.answers]
+            lost = [text for text, start in q.answers if start < 0] or ""
+            state.update(f"{q.id}\0{q.text}\0{self.contexts[q.context]}\0{answers}{lost}\0".encode())
+        return state.hexdigest()
+
+    def sample(self, size: int | None) -> "Questions":
+        """At most `size` questions, in their order. A smaller sample is part of every larger one."""
+        if size is None or size >= len(self):
+            return self
+        if size not in self._samples:
+            order = list(range(len(self)))
+            random.Random(0).shuffle(order)
+            self._samples[size] = Questions([self.items[i] for i in sorted(order[:size])])
+        return self._samples[size]
+
+    def write_squad(self, path: Path, version: str = "v2.0") -> None:
+        """Write SQuAD 2.0 JSON, a paragraph at a time."""
+        with atomic(path) as draft, draft.open("w", encoding="utf-8") as out:
+            out.write(f'{{"version": {json.dumps(version)}, "data": [')
+            for n, (title, article) in enumerate(groupby(self, lambda q: q.title)):
+                out.write(f'{"," if n else ""}\n{{"title": {json.dumps(title)}, "paragraphs": [')
+                for m, (context, questions) in enumerate(groupby(article, lambda q: q.context)):
+                    paragraph = {"context": context, "qas": [_as_squad(q) for q in questions]}
+                    out.write(("," if m else "") + "\n" + json.dumps(paragraph, ensure_ascii=False))
+                out.write("]}")
+            out.write("]}\n")
+
+
+def _as_squad(question: Question) -> dict[str, object]:
+    return {
+        "id": question.id,
+        "question": question.text,
+        "answers": [{"text": text, "answer_start": start} for text, start in question.answers],
+        "is_impossible": not question.answers,
+    }

@@ -1,0 +1,1 @@
+"""Questions as windows of token ids."""

@@ -1,0 +1,80 @@
+"""A span model on a pretrained encoder, with an optional second stage that verifies its answer."""
+
+import copy
+
+import torch
+from torch import Tensor, nn
+
+from qa_models.decoding import best_spans
+from qa_models.features.batches import Batch
+from qa_models.models.base import Output
+from qa_models.models.dropout import Dropout
+from qa_models.models.encoder_model import EncoderModel, PairBatch
+from qa_models.recipes import TransformerRecipe
+
+SENTENCE_REACH = 64  # tokens on each side of the answer, for text with few sentence ends
+
+
+class Transformer(EncoderModel):
+    Settings = TransformerRecipe
+
+    def __init__(self, recipe: TransformerRecipe, source: str) -> None:
+        super().__init__(recipe, source)
+        self.verdict = self.own_encoder = None
+        if recipe.verifier != "none":
+            width = self.reader.config.hidden_size
+            self.verdict = nn.Sequential(Dropout(recipe.verifier_dropout), nn.Linear(width, 1))
+        if recipe.verifier == "split":
+            self.own_encoder = copy.deepcopy(self.reader.base_model)
+
+    def forward(self, batch: PairBatch) -> Output:
+        output = super().forward(batch)
+        if self.verdict:
+            # Stage 2 always reads stage 1's best span, never the gold one, which would give away the label.
+            with torch.no_grad():
+                spans = best_spans(output.start, output.end, batch.context_mask, self.recipe.max_answer_tokens)
+            states = self.encode(*self.verifier_inputs(batch, spans.start, spans.end), self.own_encoder)
+            output.no_answer = self.verdict(states[:, 0])[:, 0]
+        return output
+
+    def span_losses(self, output: Output, batch: Batch) -> Tensor:
+        """With a verifier, unanswerable questions teach stage 1 nothing."""
+        losses = super().span_losses(output, batch)
+        return losses * batch.answerable if self.verdict else losses
+
+    def clipping_groups(self) -> list[list[nn.Parameter]]:
+        """Split stages are clipped apart, or one's gradient would scale the other's."""
+        if not (self.own_encoder and self.verdict):
+            return super().clipping_groups()
+        return [list(self.reader.parameters()), [*self.own_encoder.parameters(), *self.verdict.parameters()]]
+
+    def verifier_inputs(self, batch: PairBatch, start: Tensor, end: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Ids, types and mask of: question, answer, and the text around the answer if it is wanted.
+
+        Every piece, special tokens included, is a range of stage 1's own row.
+        """
+        first, length = batch.context_first, batch.mask.sum(1)
+        last = length - len(self.tokenizer.suffix) - 1
+        closing = (last + 1, length)
+        pieces = [(torch.zeros_like(first), first), (start, end + 1), closing]
+        bound = batch.longest_question + self.recipe.max_answer_tokens + len(self.tokenizer.suffix)
+        if self.recipe.verifier_input != "answer":
+            reach, low, high = self.recipe.verifier_window, first, last
+            if self.recipe.verifier_input == "sentence":
+                reach, sentence, inside = SENTENCE_REACH, batch.sentences, batch.context_mask
+                low = first + (inside & (sentence < sentence.gather(1, start[:, None]))).sum(1)
+                high = last - (inside & (sentence > sentence.gather(1, end[:, None]))).sum(1)
+            pieces += [(low.maximum(start - reach), high.minimum(end + reach) + 1), closing]
+            bound += self.recipe.max_answer_tokens + 2 * reach + len(self.tokenizer.suffix)
+
+        begins = torch.stack([begin for begin, _ in pieces], 1)
+        sizes = (torch.stack([stop for _, stop in pieces], 1) - begins).clamp(min=0)
+        stops = sizes.cumsum(1)
+        # A GPU pads to a bound that the host already knows, since reading the true length would stall it.
+        width = min(int(stops.max()) if stops.is_cpu else bound, self.recipe.max_length)
+        position = torch.arange(width, device=stops.device)
+        piece = (position[:, None] >= stops[:, None, :-1]).sum(2)
+        mask = position < stops[:, -1:]
+        source = (position + (begins + sizes - stops).gather(1, piece)) * mask
+        ids = batch.ids.gather(1, source).masked_fill(~mask, self.tokenizer.pad)
+        return ids, batch.types.gather(1, source) * mask, mask
