@@ -19,6 +19,9 @@ BUILT_IN: dict[str, tuple[type[Recipe], str]] = {
     "transformer": (TransformerRecipe, "qa_models.models.transformer:Transformer"),
 }
 
+# Where this machine has its copy of a model file that was named on another, by the path it had there.
+copies: dict[str, str] = {}
+
 
 def split_import_path(model: str) -> tuple[str, str]:
     """The module or file, and the class; the class is empty for a plain name."""
@@ -39,7 +42,7 @@ def model_type(model: str) -> "type[QAModel]":
     from qa_models.models.base import QAModel
 
     try:
-        found = getattr(_import(module), attribute)
+        found = getattr(_import(copies.get(module, module)), attribute)
     except (ImportError, AttributeError, OSError, SyntaxError) as error:
         raise InputError(f"model: cannot import '{model}': {error}") from None
     if not (isinstance(found, type) and issubclass(found, QAModel)):

@@ -24,6 +24,13 @@ def pick_device(name: str | None = None) -> torch.device:
     return device
 
 
+def use_threads(threads: int | None) -> None:
+    if threads is not None:
+        if threads < 1:
+            raise InputError(f"threads: should be a whole number from 1 up, found {threads}")
+        torch.set_num_threads(threads)
+
+
 @cache
 def keep_freed_memory() -> None:
     """By default glibc hands each large tensor's pages back to the kernel, and every step faults them in anew."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from qa_models.atomic import atomic, write_json, write_text
 from qa_models.errors import InputError
-from qa_models.families import model_type, split_import_path
+from qa_models.families import copies, model_type, split_import_path
 from qa_models.models.base import QAModel
 from qa_models.scoring import Scores
 from qa_models.validation import make_recipe
@@ -15,6 +15,7 @@ from qa_models.yaml_files import dump_yaml
 
 FORMAT = 1
 MANIFEST = "qasearch.json"
+CARD = "README.md"
 CODE = "model.py"  # a copy of the user's own model file
 
 
@@ -25,11 +26,23 @@ def save_model(model: QAModel, folder: Path, threshold: float, data: str, scores
         model.save(draft)
         module, name = split_import_path(settings["model"])
         if module.endswith(".py"):
-            shutil.copyfile(module, draft / CODE)
+            shutil.copyfile(copies.get(module, module), draft / CODE)
             settings["model"] = f"{CODE}:{name}"
         manifest = {"format": FORMAT, "threshold": threshold, "data": data, "scores": scores, "recipe": settings}
-        write_json(draft / MANIFEST, manifest)
-        write_text(draft / "README.md", _card(manifest))
+        _describe(draft, manifest)
+
+
+def add_scores(folder: Path, split: str, scores: Scores) -> list[str]:
+    """Returns the names of the files that changed."""
+    manifest = json.loads((folder / MANIFEST).read_text("utf-8"))
+    manifest["scores"][split] = scores
+    _describe(folder, manifest)
+    return [MANIFEST, CARD]
+
+
+def _describe(folder: Path, manifest: dict[str, Any]) -> None:
+    write_json(folder / MANIFEST, manifest)
+    write_text(folder / CARD, _card(manifest))
 
 
 def load_model(folder: Path, trust_code: bool) -> tuple[QAModel, float]:

@@ -126,11 +126,11 @@ class Trainer:
         if self.device.type == "cuda":
             torch.cuda.manual_seed_all(seed)
 
-    def predict(self, questions: Questions) -> list[Candidate]:
-        """With the averaged weights, in batches that need no more memory than training does."""
-        tokens = 4 * self.micro_batch * self.recipe.max_length
+    def predict(self, questions: Questions, quick: bool = False) -> list[Candidate]:
+        """With the averaged weights; in fp32, or if `quick` at the training's precision."""
+        tokens = 4 * self.micro_batch * self.recipe.max_length  # needs no more memory than training does
         with self.average.applied():
-            return find_candidates(self.model, questions, cache=True, max_tokens=tokens)
+            return find_candidates(self.model, questions, True, self.dtype if quick else torch.float32, tokens)
 
     def save_checkpoint(self, path: Path) -> None:
         tensors = {f"model/{name}": tensor for name, tensor in self.model.state_dict().items()}

@@ -73,16 +73,15 @@ def _train(recipe: Recipe, splits: Splits, out: Path, data: str, device: str | N
         if time.monotonic() - saved > CHECKPOINT_SECONDS or trainer.step == trainer.total_steps:
             trainer.save_checkpoint(checkpoint)
             saved = time.monotonic()
-    return finish(trainer, recipe, out, data)[0]
+    write_text(out / "recipe.yaml", dump_yaml(recipe.settings()))
+    return finish(trainer, trainer.predict(trainer.splits.dev), out, data)
 
 
-def finish(trainer: Trainer, recipe: Recipe, out: Path, data: str) -> tuple[Scores, list[Candidate]]:
-    """Score a trained model on dev, tune its threshold there, and write its three results."""
-    candidates = trainer.predict(trainer.splits.dev)
+def finish(trainer: Trainer, candidates: list[Candidate], out: Path, data: str) -> Scores:
+    """From a trained model's spans on dev: tune its threshold, and write `model/` and `metrics.json`."""
     graded = grade_candidates(trainer.splits.dev, candidates)
     threshold, scores = tuned_threshold(graded), model_scores(graded)
     with trainer.average.applied():
         save_model(trainer.model, out / "model", threshold, data, {"dev": model_scores(graded, threshold)})
-    write_text(out / "recipe.yaml", dump_yaml(recipe.settings()))
     write_json(out / "metrics.json", scores)
-    return scores, candidates
+    return scores

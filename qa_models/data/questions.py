@@ -73,6 +73,24 @@ class Questions:
             self._samples[size] = Questions([self.items[i] for i in sorted(order[:size])])
         return self._samples[size]
 
+    @classmethod
+    def read_written(cls, path: Path) -> "Questions":
+        """Questions that `write_squad` wrote, which need no checking again."""
+        return cls(
+            [
+                Question(
+                    qa["id"],
+                    qa["question"],
+                    paragraph["context"],
+                    tuple(Answer(answer["text"], answer["answer_start"]) for answer in qa["answers"]),
+                    article["title"],
+                )
+                for article in json.loads(path.read_bytes())["data"]
+                for paragraph in article["paragraphs"]
+                for qa in paragraph["qas"]
+            ]
+        )
+
     def write_squad(self, path: Path, version: str = "v2.0") -> None:
         """Write SQuAD 2.0 JSON, a paragraph at a time."""
         with atomic(path) as draft, draft.open("w", encoding="utf-8") as out:

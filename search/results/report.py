@@ -1,0 +1,85 @@
+"""The report: one HTML file that needs no network, and the trials as CSV beside it."""
+
+import csv
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from plotly.offline import get_plotlyjs
+
+from qa_models.atomic import atomic, write_text
+from qa_models.spreadsheets import as_cell
+from search.plan import show_duration
+from search.ranking import rung_order, standings
+from search.results import analysis, charts, wording
+from search.results.error_analysis import Errors, analyse
+from search.results.papers import papers_table
+from search.results.status import read_status, trial_rows
+from search.run_folder import REPORT, VERDICT
+from search.space import Space
+from search.study import Study
+from search.trials import Trial
+
+TRIALS_CSV = "trials.csv"
+
+
+def write_report(study: Study, finished: bool = False) -> Path:
+    """`finished` is for the driver, which writes the report just before it records that it is."""
+    folder, status = study.folder, read_status(study)
+    if finished:
+        status |= {"state": "finished", "verdict": folder.read_json(VERDICT)}
+    folder.use_own_code()
+    ranked = standings(study.trials)
+    best = ranked[0] if ranked and ranked[0].results and not ranked[0].bad else None
+    rung = analysis.comparison_rung(ranked)
+    alike = rung_order(ranked, rung)
+    effects = analysis.effects(Space(folder.manifest.space), ranked, rung, best)
+    errors = _errors(study, best)
+
+    speeds = [trial.results[-1]["questions_seen"] / max(trial.times["training"], 1e-9) for trial in alike]
+    figures = {
+        "curves": charts.learning_curves(ranked, best),
+        "compute": charts.best_by_compute(study.trials),
+        "size": charts.quality_against(alike, rung, [trial.weights for trial in alike], "trained weights"),
+        "speed": charts.quality_against(alike, rung, speeds, "training questions per second"),
+    } | {f"effect-{n}": charts.effect_chart(effect) for n, effect in enumerate(effects)}
+    if errors:
+        figures |= {"lengths": charts.answer_lengths(errors), "thresholds": charts.by_threshold(errors)}
+
+    pages = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
+    pages.filters |= {"value": wording.value_text, "duration": show_duration}
+    page = pages.get_template("report.html.jinja").render(
+        status=status,
+        sizes=folder.manifest.sizes,
+        verdict=wording.verdict_lines(status["verdict"]) if status["verdict"] else None,
+        retrain=wording.retrain_command("DIR" if "://" in folder.uri else folder.uri, study.facts.get("threads", 1)),
+        papers=papers_table(study),
+        trials=ranked,
+        best=best,
+        keys=list(dict.fromkeys(key for trial in study.trials for key in trial.params)),
+        alike=alike,
+        share=alike[0].results[rung]["share"] if alike else None,
+        effects=effects,
+        errors=errors,
+        figures=figures,
+        plotly=get_plotlyjs(),
+    )
+    write_text(folder.storage.local / REPORT, page)
+    _write_csv(trial_rows(study), folder.storage.local / TRIALS_CSV)
+    for name in (REPORT, TRIALS_CSV):
+        folder.storage.push(name)
+    return folder.storage.local / REPORT
+
+
+def _errors(study: Study, best: Trial | None) -> Errors | None:
+    if best is None or best.state != "completed":
+        return None
+    dev = study.folder.questions("dev").sample(best.settings.get("max_dev_questions"))
+    return analyse(dev, study.folder.candidates(best.number, "dev"))
+
+
+def _write_csv(rows: list[dict[str, Any]], path: Path) -> None:
+    with atomic(path) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
+        writer = csv.DictWriter(file, list(dict.fromkeys(key for row in rows for key in row)))
+        writer.writeheader()
+        writer.writerows({key: as_cell(value) for key, value in row.items()} for row in rows)

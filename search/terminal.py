@@ -1,0 +1,74 @@
+"""Printing. Users' text is always printed as text, never as markup or control codes."""
+
+import logging
+import re
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from search.results.wording import params_text, role_text
+from search.trials import RUNG_SCORE, Trial
+
+results = Console(markup=False, highlight=False, emoji=False)
+errors = Console(stderr=True, markup=False, highlight=False, emoji=False)
+
+_COLOURS = {"running": "cyan", "completed": "green", "diverged": "yellow", "failed": "red", "stopped": "dim"}
+
+
+def say(text: str, console: Console = results) -> None:
+    console.print(_printable(text), soft_wrap=True)
+
+
+def _printable(text: str) -> str:
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", " ", text)
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage(), errors)
+
+
+def show_progress() -> None:
+    """Send our log to standard error, unless the program has set that logger up itself."""
+    log = logging.getLogger("qasearch")
+    if not log.handlers:
+        log.addHandler(_Handler())
+        log.propagate = False
+        log.setLevel(log.level or logging.INFO)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> Table:
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for number, name in enumerate(header, 1):
+        grid.add_column(name, no_wrap=number < len(header), overflow="fold")
+    for row in rows:
+        grid.add_row(*(Text(_printable(cell)) if isinstance(cell, str) else cell for cell in row))
+    return grid
+
+
+def show_table(grid: Table) -> None:
+    """Off a terminal, each row stays on one line."""
+    console = results if results.is_terminal else Console(width=10_000)
+    with console.capture() as captured:
+        console.print(grid)
+    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def trials_table(trials: Iterable[Trial]) -> Table:
+    scores = (RUNG_SCORE, "span_f1", "best_f1")
+    return table(
+        ["trial", "state", "trained", *scores, "settings"],
+        (
+            [
+                str(trial.number),
+                Text(trial.state, _COLOURS.get(trial.state, "")),
+                f"{trial.done:.0%}",
+                *(f"{trial.metrics[name]:.1f}" if trial.metrics else "" for name in scores),
+                role_text(trial) or params_text(trial.params),
+            ]
+            for trial in trials
+        ),
+    )
