@@ -19,8 +19,6 @@ def pick_device(name: str | None = None) -> torch.device:
         raise InputError(f"device: '{name}' is unknown; use cpu, cuda or cuda:N") from None
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise InputError(f"device: torch finds no GPU '{name}'")
-    if device.type == "cpu":
-        keep_freed_memory()
     return device
 
 
@@ -54,6 +52,6 @@ def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
     return torch.autocast("cuda" if device.type == "cuda" else "cpu", dtype, enabled=dtype != torch.float32)
 
 
-def shape_multiple(device: torch.device) -> int:
-    """Sizes are rounded up on a GPU, to suit tensor cores and to bound the number of shapes."""
-    return 1 if device.type == "cpu" else 16
+def shape_multiple(device: torch.device, dtype: torch.dtype) -> int:
+    """Sizes are rounded up to suit tensor cores, and where a kernel is compiled and kept for each shape."""
+    return 16 if device.type != "cpu" else 1 if dtype == torch.float32 else 8

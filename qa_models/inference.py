@@ -30,9 +30,9 @@ def find_candidates(
     features = build_features(questions, model.tokenizer, model.recipe, labels=False, cache=cache)
     tokens = min(BATCH_TOKENS.get(device.type, 4096), max_tokens or 1 << 30)
     found = torch.empty(4, len(features.windows), device=device)
-    order, done = [], 0
-    for rows in prediction_batches(features.lengths, tokens):
-        batch = model.collate(features, rows, shape_multiple(device)).to(device)
+    order, done, multiple = [], 0, shape_multiple(device, dtype)
+    for rows in prediction_batches(features.lengths, tokens, multiple):
+        batch = model.collate(features, rows, multiple).to(device)
         with autocast(device, dtype):
             spans = model.decode(batch)
         first = batch.context_first

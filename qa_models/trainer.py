@@ -25,10 +25,10 @@ from qa_models.errors import Diverged, InputError
 from qa_models.families import model_type
 from qa_models.features.batches import training_batches
 from qa_models.features.windows import build_features
-from qa_models.hardware import autocast, compute_type, pick_device, shape_multiple
+from qa_models.hardware import autocast, compute_type, keep_freed_memory, pick_device, shape_multiple
 from qa_models.inference import find_candidates
 from qa_models.optimization import WeightAverage, learning_rate, make_optimizer
-from qa_models.recipes import Recipe
+from qa_models.recipes import Recipe, WordRecipe
 from qa_models.scoring import Candidate
 
 
@@ -47,6 +47,8 @@ class Trainer:
         """`shrink` splits each batch into that many times more micro-batches, to save memory."""
         self.recipe, self.splits, self.device = recipe, sampled(splits, recipe), pick_device(device)
         self.step = self.windows_seen = 0
+        if self.device.type == "cpu" and isinstance(recipe, WordRecipe):  # An LSTM's buffers are huge.
+            keep_freed_memory()
         self._seed(0)
         self.model = model_type(recipe.model).create(recipe, self.splits).to(self.device)
         self.features = build_features(self.splits.train, self.model.tokenizer, recipe, labels=True)
@@ -98,7 +100,7 @@ class Trainer:
         self._seed(1 + self.step)
         terms: dict[str, Tensor] = {}
         for part in np.array_split(rows, math.ceil(len(rows) / self.micro_batch)):
-            batch = self.model.collate(self.features, part, shape_multiple(self.device)).to(self.device)
+            batch = self.model.collate(self.features, part, shape_multiple(self.device, self.dtype)).to(self.device)
             with autocast(self.device, self.dtype):
                 losses = self.model.losses(batch)
             share = len(part) / len(rows)

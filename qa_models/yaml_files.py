@@ -19,7 +19,15 @@ def read_yaml(path: Path) -> dict[str, Any]:
         settings = parse_yaml(text.read(), str(path))
     if not isinstance(settings, dict):
         raise InputError(f"{path}: expected settings, one 'key: value' a line")
-    return {str(key): value for key, value in settings.items()}
+    named = {setting_name(key): value for key, value in settings.items()}
+    if len(named) < len(settings):
+        raise InputError(f"{path}: gives one setting twice, in different spellings")
+    return named
+
+
+def setting_name(key: Any) -> str:
+    """Letter case, and a hyphen for an underscore, make no difference."""
+    return str(key).strip().lower().replace("-", "_")
 
 
 def parse_yaml(text: str, place: str) -> Any:

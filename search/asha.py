@@ -17,10 +17,6 @@ from search.trials import Trial
 
 MARGIN = 1.05  # on measured costs
 MAX_PAUSED = 64
-LAZY = 1
-LAZY_FROM = 0.0
-import os
-LAZY = float(os.environ.get("LAZY", 1)); LAZY_FROM = float(os.environ.get("LAZY_FROM", 0))
 
 
 @dataclass(frozen=True)
@@ -53,7 +49,7 @@ def decide(trials: Sequence[Trial], plan: Plan, left: Left) -> Start | Promote |
     """None means wait for the running trials, and that the search is over if there are none."""
     ladder = _Ladder(trials, plan, left)
     if ladder.room_for_another():
-        return ladder.first_affordable(ladder.earned(lazy=True)) or Start()
+        return ladder.first_affordable(ladder.earned()) or Start()
     return ladder.first_affordable(ladder.closing_order()) or ladder.start_anyway() or ladder.rerun()
 
 
@@ -115,11 +111,10 @@ class _Ladder:
         best = self.ranked[rung][: int(min(among_best, len(self.trials)))]
         return [trial for trial in best if trial.state == "paused" and trial.target == rung]
 
-    def earned(self, lazy: bool = False) -> Iterator[Trial]:
+    def earned(self) -> Iterator[Trial]:
         """The paper's rule: the best third of each rung, highest rung first."""
         for rung in reversed(range(self.plan.top)):
-            slow = LAZY if lazy and self.plan.rungs[rung + 1] > LAZY_FROM else 1
-            yield from self.paused(rung, len(self.ranked[rung]) // (ETA * slow))
+            yield from self.paused(rung, len(self.ranked[rung]) // ETA)
 
     def closing_order(self) -> Iterator[Trial]:
         """With no more trials to come: fill each rung's quota from below, then spend what is left."""
@@ -165,8 +160,8 @@ class _Ladder:
 
     def rerun(self) -> Rerun | None:
         """Each confirmed finalist gets a further seed, a round at a time, if the whole round fits."""
-        finalists = rank_finalists(self.trials)[:CONFIRMED]
-        if self.running or len(finalists) < CONFIRMED:
+        finalists = rank_finalists(self.trials)[:CONFIRMED] if self.reruns_due and not self.running else []
+        if len(finalists) < CONFIRMED:
             return None
         seeds = [1 + sum(t.rerun_of == finalist.number for t in self.everything) for finalist in finalists]
         due = [trial for trial, count in zip(finalists, seeds, strict=True) if count == min(seeds)]

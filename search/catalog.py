@@ -9,7 +9,7 @@ from qa_models.data.splits import DataSource
 from qa_models.errors import InputError, suggestion
 from qa_models.recipes import Recipe
 from qa_models.validation import applicable, check_value, make_recipe
-from qa_models.yaml_files import parse_yaml, read_yaml
+from qa_models.yaml_files import parse_yaml, read_yaml, setting_name
 from search.built_in import built_in
 from search.dimensions import absolute_paths, model_kinds
 
@@ -55,7 +55,7 @@ def parse_overrides(overrides: Mapping[str, Any] | Iterable[str] | None) -> dict
     values = {}
     for text in overrides or ():
         key, equals, value = (part.strip() for part in text.partition("="))
-        key = key.lower().replace("-", "_")
+        key = setting_name(key)
         if not (key and equals and value):
             raise InputError(f"--set {text}: expected KEY=VALUE")
         if key in values:

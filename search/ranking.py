@@ -17,12 +17,14 @@ def overall_order(trials: Sequence[Trial]) -> list[Trial]:
     """All trials with an outcome, best first, without ever comparing scores from different rungs.
 
     The first rung orders everyone. Each higher rung reorders its members among their own places.
+    An early score is weak evidence, so each rung that a trial has passed then halves its place.
     """
     order = [trial for trial in rung_order(trials, 0) if not trial.bad]
     for rung in range(1, max((len(trial.results) for trial in order), default=0)):
         members = iter(rung_order(order, rung))
         order = [next(members) if len(trial.results) > rung else trial for trial in order]
-    return order + [trial for trial in trials if trial.bad]
+    place = {trial.number: n / 2 ** len(trial.results) for n, trial in enumerate(order, 1)}
+    return sorted(order, key=lambda trial: place[trial.number]) + [trial for trial in trials if trial.bad]
 
 
 def rank_finalists(trials: Sequence[Trial], reruns: Sequence[Trial] = ()) -> list[Trial]:

@@ -27,6 +27,7 @@ _ALWAYS = {
 _EMBEDDED = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Despite its name, this keeps every port on loopback.
     "RAY_enable_worker_prestart": "0",
+    "RAY_worker_niceness": "0",  # At Ray's 15, any other busy program would starve the trials.
 }
 
 

@@ -21,9 +21,8 @@ from search.space import Outside, Point, Space
 from search.trials import Trial
 
 SAMPLERS = ("tpe", "random", "grid")
-import os
-RANDOM_TRIALS = int(os.environ.get("RT", 6))  # before TPE takes over
-GAMMA = float(os.environ.get("GAMMA", .15)); NEI = int(os.environ.get("NEI", 24)); PW = float(os.environ.get("PW", 1))
+RANDOM_TRIALS = 6  # before TPE takes over
+GOOD_SHARE = 0.15  # of the trials, which TPE tries to resemble
 MAX_VIEW = 160  # trials that TPE is shown: the best, and an even sample of the rest
 
 
@@ -90,9 +89,8 @@ class Sampler:
                     n_startup_trials=RANDOM_TRIALS,
                     multivariate=True,
                     group=True,
-                    constant_liar=bool(int(os.environ.get("CL", 1))),
-                    n_ei_candidates=NEI, prior_weight=PW,
-                    gamma=lambda n: min(25, int(GAMMA * n) + 1),
+                    constant_liar=True,
+                    gamma=lambda n: min(25, int(GOOD_SHARE * n) + 1),
                 )
         asked = optuna.create_study(storage=view, sampler=sampler).ask()
 

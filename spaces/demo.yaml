@@ -5,7 +5,7 @@ model: recurrent
 word_vectors: none
 word_dim: 32
 char_cnn: false
-epochs: 6
+epochs: 3
 batch_size: 32
 schedule: linear
 warmup: 0.05

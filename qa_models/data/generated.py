@@ -31,19 +31,20 @@ def generate(count: int, seed: int) -> Questions:
     rng = random.Random(seed)
     questions: list[Question] = []
     while len(questions) < count:
-        people = rng.sample(_NAMES, 2)
-        topics = [(person, fact) for fact in rng.sample(_FACTS, 4) for person in people]
-        rng.shuffle(topics)
+        people, facts = rng.sample(_NAMES, 2), rng.sample(range(len(_FACTS)), len(_FACTS))
+        stated = [(rng.choice(people), fact) for fact in facts[: rng.randint(3, 4)]]
         context, answers = "", {}
-        for number, (person, (values, statements, _)) in enumerate(topics[: rng.randint(4, 6)]):
+        for person, fact in stated:
+            values, statements, _ = _FACTS[fact]
             value = rng.choice(values)
             sentence = rng.choice(statements).format(person, value)
-            answers[number] = Answer(value, len(context) + sentence.rindex(value))
+            answers[person, fact] = (Answer(value, len(context) + sentence.rindex(value)),)
             context += sentence + " "
+        topics = rng.sample(stated, 2) + [(rng.choice(people), facts[-1])]
+        unasked = [fact for fact in facts if all(fact != asked for _, asked in topics)]
+        topics.append((rng.choice(people), rng.choice(unasked)))
         title = f"Generated {seed}-{len(questions) // 40}"
-        for number in rng.sample(range(len(topics)), 4):
-            person, (_, _, asks) = topics[number]
-            gold = (answers[number],) if number in answers else ()
-            key = f"generated-{seed}-{len(questions)}"
-            questions.append(Question(key, rng.choice(asks).format(person), context.strip(), gold, title))
+        for person, fact in rng.sample(topics, 4):
+            key, text = f"generated-{seed}-{len(questions)}", rng.choice(_FACTS[fact][2]).format(person)
+            questions.append(Question(key, text, context.strip(), answers.get((person, fact), ()), title))
     return Questions(questions[:count])

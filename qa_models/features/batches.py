@@ -68,10 +68,10 @@ def training_batches(lengths: np.ndarray, batch_size: int, seed: int, epoch: int
     return [batches[n] for n in rng.permutation(len(batches))]
 
 
-def prediction_batches(lengths: np.ndarray, max_tokens: int) -> Iterator[np.ndarray]:
+def prediction_batches(lengths: np.ndarray, max_tokens: int, multiple: int) -> Iterator[np.ndarray]:
     """Longest first. The sort is stable, so a paragraph's questions tend to stay together."""
     order, at = np.argsort(-lengths, kind="stable"), 0
     while at < len(order):
-        rows = order[at : at + max(1, max_tokens // lengths[order[at]])]
+        rows = order[at : at + max(1, max_tokens // round_up(lengths[order[at]], multiple))]
         yield rows
         at += len(rows)

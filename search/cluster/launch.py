@@ -97,7 +97,7 @@ def _checked(answer: dict[str, Any]) -> dict[str, Any]:
 
 
 def _ray(command: str, cluster: str, *arguments: str) -> str:
-    path = Path(cluster).expanduser()
+    path = Path(cluster).expanduser().absolute()
     if not path.is_file():
         raise InputError(f"cluster: there is no file {cluster}")
     line = [sys.executable, "-m", "ray.scripts.scripts", command, str(path), *arguments]

@@ -1,0 +1,134 @@
+"""A user's steps on each shipped cluster file. `test_cluster.py` runs these inside namespaces."""
+
+import json
+import shutil
+import sys
+import time
+from pathlib import Path
+
+from qa_models.yaml_files import dump_yaml, read_yaml
+from tests.cluster.hosts import CHECKOUT, HOME, SHARED, Network, sh
+from tests.toy_search import read_trace, wait_for, write_space
+
+
+def step(text):
+    print(time.strftime("%X"), text, flush=True)
+
+
+class User:
+    def __init__(self, network, shipped):
+        self.network, self.trace = network, network.folder / "trace"
+        self.laptop = network.boot("172.31.250.1", shared=False)
+        self.config = read_yaml(CHECKOUT / shipped)
+        for source in self.config["file_mounts"].values():
+            (shutil.copytree if (CHECKOUT / source).is_dir() else shutil.copy)(CHECKOUT / source, self.laptop.home / source)
+        # The install source: these hosts have no way out, so they take the packages that are here.
+        self.config["setup_commands"][0] = f"ln -sfn {sys.prefix} ~/.qasearch/venv"
+        (self.laptop.home / "vectors.txt").write_text("born 1 0\nin 0 1\nthe 1 1\n")
+        vectors = {"word_vectors": "../vectors.txt", "word_dim": None}
+        write_space(self.laptop.home / "mine", epochs=6, pause=0.4, trace=str(self.trace), **vectors)
+
+    def up(self):
+        (self.laptop.home / "cluster.yaml").write_text(dump_yaml(self.config))
+        self.laptop.run("ray", "up", "-y", "cluster.yaml")
+        step("up")
+
+    def down(self):
+        self.laptop.run("ray", "down", "-y", "cluster.yaml")
+        step("down")
+
+    def qasearch(self, *arguments, **options):
+        return self.laptop.run("qasearch", *arguments, "--cluster", "cluster.yaml", **options)
+
+    def launch(self, out, *more, **options):
+        return self.qasearch("run", "mine/space.yaml", "--out", out, "--trials", 4, "--checkpoint-every", "1s", *more, **options)
+
+    def status(self, out):
+        return json.loads(self.qasearch("status", out, "--json"))
+
+    def lose_a_worker(self, kill):
+        """Kill a worker in mid-trial, and see that trial go on elsewhere from its checkpoint."""
+        wait_for(lambda: len({line["host"] for line in read_trace(self.trace)}) >= 2, 240)
+
+        def in_mid_trial():
+            last = read_trace(self.trace)[-1]
+            return last if time.time() - last["time"] < 0.5 and (8 <= last["update"] <= 18 or 30 <= last["update"] <= 66) else None
+
+        victim = wait_for(in_mid_trial)
+        kill(self.network.named(victim["host"]))
+        step(f"killed {victim}")
+        killed = time.time()
+
+        def elsewhere():
+            return [line for line in read_trace(self.trace) if line["rate"] == victim["rate"] and line["time"] > killed]
+
+        continued = wait_for(elsewhere, 240)[0]
+        assert continued["host"] != victim["host"]
+        assert victim["update"] - 5 <= continued["update"] <= victim["update"] + 2
+        step(f"continued {continued}")
+
+    def collect(self, out):
+        status = wait_for(lambda: (found := self.status(out))["state"] != "running" and found, 300, every=5)
+        assert status["state"] == "finished", status
+        assert sorted(trial["state"] for trial in status["trials"]) == ["completed"] * 2 + ["stopped"] * 2
+        self.qasearch("report", out)
+        assert "Winner: trial" in (self.laptop.home / "report.html").read_text()
+        self.qasearch("fetch", out, "--out", "winner")
+        asked = ["--question", "Where was Alana born?", "--context", "Alana was born in Galby."]
+        assert "best_span" in self.laptop.run("qasearch", "predict", "winner", "--trust-code", *asked)
+        step("collected")
+        return status
+
+
+def on_prem(network):
+    user, addresses = User(network, "cluster/on-prem.yaml"), ["172.31.0.10", "172.31.0.11", "172.31.0.12"]
+    key = user.laptop.home / ".ssh/qasearch"
+    sh(f"ssh-keygen -q -t ed25519 -N '' -f {key}")
+    for address in addresses:
+        network.boot(address, key.with_suffix(".pub").read_text())
+    user.config["provider"] |= {"head_ip": addresses[0], "worker_ips": addresses[1:]}
+    user.config["auth"]["ssh_user"] = "root"
+    user.up()
+    assert f"cannot reach {HOME}/private" in user.launch(f"{HOME}/private", status=2)
+    step("refused the head's own disk")
+    assert "Ray job" in user.launch(f"{SHARED}/run", "--threads", 2)
+    user.lose_a_worker(lambda host: host.destroy())
+    user.collect(f"{SHARED}/run")
+    user.down()
+
+
+def aws(network):
+    from tests.cluster.simulated_aws import SimulatedAws
+
+    cloud = SimulatedAws(network)
+    user, out = User(network, "cluster.yaml"), f"{cloud.bucket}/run"
+    cloud.laptop = user.laptop
+    user.config["provider"]["use_internal_ips"] = True
+    user.config["auth"]["ssh_user"] = "root"
+    for node_type in user.config["available_node_types"].values():
+        node_type["node_config"]["ImageId"] = cloud.image
+    user.up()
+    ((head, instance),) = cloud.instances().items()
+    (group,) = cloud.ec2.describe_security_groups(GroupIds=[instance["SecurityGroups"][0]["GroupId"]])["SecurityGroups"]
+    assert [r["CidrIp"] for rule in group["IpPermissions"] for r in rule["IpRanges"]] == ["172.31.250.1/32"]
+
+    user.launch(out, "--workers", 2)
+    assert "another driver" in user.qasearch("resume", out, status=2)
+    user.lose_a_worker(lambda host: cloud.terminate(host.address))
+    assert all(line["gpu"] == "0" for line in read_trace(user.trace))
+    before = user.status(out)
+    assert before["state"] == "running"
+    cloud.terminate(head)
+    step("destroyed the head")
+    user.down()
+    user.up()
+    user.qasearch("resume", out)
+    after = user.collect(out)
+    for earlier, later in zip(before["trials"], after["trials"], strict=False):
+        assert later["params"] == earlier["params"] and later["rungs"][: len(earlier["rungs"])] == earlier["rungs"]
+    user.down()
+    assert not cloud.instances()
+
+
+if __name__ == "__main__":
+    {"on_prem": on_prem, "aws": aws}[sys.argv[1]](Network(Path(sys.argv[2])))

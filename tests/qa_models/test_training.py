@@ -1,0 +1,99 @@
+import json
+
+import pytest
+import torch
+
+from qa_models import training
+from qa_models.errors import Diverged, InputError
+from qa_models.optimization import learning_rate
+from qa_models.predictor import load, write_predictions
+from qa_models.trainer import Trainer
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"optimizer": "adadelta", "learning_rate": 0.5, "accumulation": 3},
+        {"optimizer": "adam", "schedule": "cosine", "warmup": 0.3, "precision": "auto"},
+        {"encoder": "bert", "optimizer": "adamw", "verifier": "split", "weight_average": 0.9},
+    ],
+)
+def test_a_checkpoint_in_mid_epoch_continues_exactly(settings, recipe, splits, tmp_path):
+    straight, first, second = (Trainer(recipe(**settings, epochs=2), splits) for _ in range(3))
+    straight.train(straight.total_steps)
+    first.train(4)
+    first.predict(splits.dev)
+    first.save_checkpoint(tmp_path / "checkpoint")
+    second.load_checkpoint(tmp_path / "checkpoint")
+    second.train(second.total_steps)
+    torch.testing.assert_close(second.model.state_dict(), straight.model.state_dict(), atol=0, rtol=0)
+    assert second.predict(splits.dev) == straight.predict(splits.dev)
+    assert second.questions_seen == 2 * len(splits.train)
+
+
+def test_micro_batches_make_the_same_update(recipe, splits):
+    settings = recipe(dropout=0, optimizer="adadelta", learning_rate=1, answerability_head=True)
+    whole, split = Trainer(settings, splits), Trainer(settings, splits, shrink=3)
+    assert whole.train(3)["loss/total"] == pytest.approx(split.train(3)["loss/total"], rel=1e-5)
+    torch.testing.assert_close(whole.model.state_dict(), split.model.state_dict(), atol=1e-5, rtol=0)
+
+
+def test_the_rate_warms_up_and_decays(recipe):
+    settings = recipe(learning_rate=1, warmup=0.2, schedule="linear")
+    assert [learning_rate(settings, step, 10) for step in (0, 1, 2, 6, 9)] == [0.5, 1, 1, 0.5, 0.125]
+
+
+def test_divergence_is_noticed(recipe, splits):
+    trainer = Trainer(recipe(encoder="bert", learning_rate=1e30), splits)
+    with pytest.raises(Diverged):
+        trainer.train(trainer.total_steps)
+
+
+def test_an_interrupted_training_continues_and_a_finished_one_is_safe(recipe, splits, tmp_path, monkeypatch):
+    expected = training.train(recipe(), splits, tmp_path / "straight", "generated")
+    monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(training, "REPORT_SECONDS", 0)
+    steps, update = [], Trainer._update
+
+    def interrupted(trainer):
+        steps.append(trainer.step)
+        if len(steps) == 4:
+            raise KeyboardInterrupt
+        return update(trainer)
+
+    monkeypatch.setattr(Trainer, "_update", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        training.train(recipe(), splits, tmp_path / "run", "generated")
+    with pytest.raises(InputError, match="another dropout"):
+        training.train(recipe(dropout=0.1), splits, tmp_path / "run", "generated")
+    assert training.train(recipe(), splits, tmp_path / "run", "generated") == expected
+    assert steps == [0, 1, 2, 3, 3, 4, 5]
+    assert json.loads((tmp_path / "run/metrics.json").read_text()) == expected
+    assert sorted(path.name for path in (tmp_path / "run").glob("[!.]*")) == ["metrics.json", "model", "recipe.yaml"]
+    with pytest.raises(InputError, match="never overwritten"):
+        training.train(recipe(), splits, tmp_path / "run", "generated")
+
+
+def test_a_verifier_trains_its_span_model_first_and_starts_from_it(recipe, splits, tmp_path):
+    settings = {"encoder": "bert", "verifier": "shared", "start": "span_model", "learning_rate": 1e-9}
+    training.train(recipe(**settings, span_model_settings={"learning_rate": 0.01}), splits, tmp_path, "generated")
+    first, second = (load(folder).model.reader.state_dict() for folder in (tmp_path / "span-model", tmp_path))
+    torch.testing.assert_close(first, second, atol=1e-6, rtol=0)
+    untrained = Trainer(recipe(encoder="bert"), splits).model.reader
+    assert not torch.allclose(untrained.qa_outputs.weight, first["qa_outputs.weight"], atol=1e-3)
+
+
+def test_a_predictor_returns_slices_and_keeps_formulas_as_text(recipe, splits, tmp_path):
+    training.train(recipe(), splits, tmp_path / "run", "generated")
+    always, never = load(tmp_path / "run", threshold=1), load(tmp_path / "run", threshold=0)
+    answer = always("Who?", "  =")
+    assert (answer.text, answer.start, answer.end) == ("=", 2, 3)
+    assert not never("Who?", "=") and never("Who?", "=").best_span == "="
+    assert len(always(["Who?", "When?"], "Alana retired.")) == 2
+    write_predictions([answer], tmp_path / "rows.csv")
+    assert ",'=,2,3," in (tmp_path / "rows.csv").read_text()
+
+
+def test_an_encoder_that_was_never_fine_tuned_is_refused(encoders):
+    with pytest.raises(InputError, match="not fine-tuned"):
+        load(encoders["bert"])

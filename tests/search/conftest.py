@@ -1,0 +1,45 @@
+import time
+
+import pytest
+
+from qa_models.data.splits import DataSource
+from search.coordinator import Coordinator
+from search.definition import define_search, write_search
+from search.run_folder import Options, RunFolder
+from search.space import Space
+from search.study import Study
+from search.worker import Worker
+from tests.toy_search import write_space
+
+
+class Inline:
+    """A search with the real coordinator, study and worker, but with jobs run in this process."""
+
+    def __init__(self, folder, space=None, **options):
+        self.path = folder / "run"
+        file = write_space(folder, **(space or {}))
+        manifest, splits = define_search(file, DataSource(), {}, Options(**options), None)
+        write_search(RunFolder(self.path), manifest, splits, portable=False)
+        self.worker, self.jobs = Worker(str(self.path), manifest.id, manifest.options.checkpoint_seconds), []
+        self.restart()
+
+    def restart(self):
+        folder = RunFolder(self.path)
+        self.study = Study(folder)
+        self.study.begin()
+        self.trials = self.study.trials
+        self.coordinator = Coordinator(self.study, Space(folder.manifest.space), time.monotonic())
+
+    def finish(self):
+        while job := self.coordinator.peek():
+            self.coordinator.start(job)
+            self.jobs.append((job.kind, job.trial, job.share))
+            for report in self.worker.reports(job):
+                if not self.coordinator.hear(job, report):
+                    break
+        return self
+
+
+@pytest.fixture
+def inline(tmp_path_factory):
+    return lambda space=None, **options: Inline(tmp_path_factory.mktemp("search"), space, **options)

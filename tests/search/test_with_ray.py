@@ -1,0 +1,137 @@
+"""Searches on real Ray, through the command line."""
+
+import ipaddress
+import json
+import os
+import random
+import signal
+import subprocess
+import sys
+import time
+from collections import Counter
+
+import psutil
+import pytest
+
+import search
+from tests.isolation import loopback_only
+from tests.toy_search import alive, qasearch, read_trace, start, wait_for, write_space
+
+
+def test_embedded_ray_stays_on_loopback_refuses_a_second_driver_and_leaves_nothing_behind(tmp_path):
+    space, out, trace = write_space(tmp_path, trace=str(tmp_path / "trace"), pause=0.05, epochs=30), tmp_path / "run", tmp_path / "trace"
+    # With no way out, a call to a metadata address would count as a packet that found no route.
+    driver = start("run", space, "--out", out, "--trials", 3)
+    try:
+        wait_for(lambda: read_trace(trace))
+        family = [psutil.Process(driver.pid), *psutil.Process(driver.pid).children(recursive=True)]
+        listening = subprocess.run(["nsenter", "-t", str(driver.pid), "-n", "ss", "-Hltn"], capture_output=True, text=True)
+        if loopback_only() and listening.returncode == 0:
+            hosts = [line.split()[3].rpartition(":")[0].strip("[]").removeprefix("::ffff:") for line in listening.stdout.splitlines()]
+            assert hosts and all(host != "*" and ipaddress.ip_address(host).is_loopback for host in hosts), hosts
+            names, values = (line.split() for line in open(f"/proc/{driver.pid}/net/snmp").readlines()[:2])  # noqa: SIM115
+            assert dict(zip(names, values, strict=True))["OutNoRoutes"] == "0"
+        assert search.status(out)["state"] == "running"
+        assert list(out.glob("curves/*/events*"))
+        assert "another driver" in qasearch("resume", out, status=2)[1]
+        assert "never overwritten" in qasearch("run", space, "--out", out, status=2)[1]
+        driver.send_signal(signal.SIGINT)
+        assert driver.wait(60) == 130
+    finally:
+        driver.kill()
+    wait_for(lambda: not alive(family), 10)
+    assert search.status(out)["state"] == "interrupted"
+
+
+def soak(folder, kills, trials):
+    """Kill the driver at seeded random moments, then let it finish."""
+    trace, out, rng = folder / "trace", folder / "run", random.Random(0)
+    command = ["run", write_space(folder, trace=str(trace), pause=0.05, epochs=3), "--out", out, "--trials", trials]
+    command, seen = [*command, "--checkpoint-every", "0.2s", "--workers", 2], []
+    for kill in range(kills):
+        lines, driver = len(read_trace(trace)), start(*command)
+        command = ["resume", out]
+        try:
+            if kill % 4 == 3:  # while it is starting up
+                time.sleep(rng.uniform(0.5, 4))
+            else:
+                wait_for(lambda: len(read_trace(trace)) > lines)  # noqa: B023
+                time.sleep(rng.uniform(0, 2))
+            assert driver.poll() is None, driver.communicate()
+            family = psutil.Process(driver.pid).children(recursive=True)
+            driver.send_signal(signal.SIGTERM if kill == 1 else signal.SIGKILL)
+            assert driver.wait(60) == (130 if kill == 1 else -signal.SIGKILL)
+        finally:
+            driver.kill()
+        wait_for(lambda: not alive(family), 10)  # noqa: B023
+        seen.append((search.status(out)["trials"], len(read_trace(trace))))
+    qasearch(*command, timeout=600)
+
+    final, updates = search.status(out), read_trace(trace)
+    assert final["state"] == "finished" and [t["number"] for t in final["trials"]] == sorted({t["number"] for t in final["trials"]})
+    assert len(final["trials"]) == trials and {t["state"] for t in final["trials"]} == {"completed", "stopped"}
+    for earlier, lines in seen:
+        for before, after in zip(earlier, final["trials"], strict=False):
+            assert after["params"] == before["params"] and after["rungs"][: len(before["rungs"])] == before["rungs"]
+    made = Counter((line["rate"], line["update"]) for line in updates)
+    needed = sum(round(36 * trial["trained"]) for trial in final["trials"] + final["supporting_trials"])
+    assert needed <= len(updates) <= needed + kills * 2 * 8  # Two workers each redo at most about one interval.
+    print(f"{kills} kills: {len(updates) - needed} of {needed} updates were made again; {len(made)} distinct")
+
+
+def test_a_short_soak(tmp_path):
+    soak(tmp_path, kills=4, trials=12)
+
+
+@pytest.mark.slow
+def test_a_long_soak(tmp_path):
+    soak(tmp_path, kills=50, trials=110)
+
+
+ON_LOGICAL_GPUS = """
+import sys, search
+from unittest import mock
+import ray
+init = ray.init
+with mock.patch("ray.init", lambda *a, **k: init(*a, **k, num_cpus=8, num_gpus=2)):
+    search.run(sys.argv[1], sys.argv[2], trials=6, gpus_per_trial=0.5)
+"""
+
+
+def test_trials_are_packed_on_logical_gpus(tmp_path):
+    space = write_space(tmp_path, trace=str(tmp_path / "trace"), pause=0.4, epochs=3, batch_size=8)
+    subprocess.run([*loopback_only(), sys.executable, "-c", ON_LOGICAL_GPUS, space, tmp_path / "run"], check=True, timeout=300)
+    lines = read_trace(tmp_path / "trace")
+    busiest = max(({(o["gpu"], o["pid"]) for o in lines if 0 <= o["time"] - line["time"] < 0.6} for line in lines), key=len)
+    assert sorted(gpu for gpu, _ in busiest) == ["0", "0", "1", "1"]
+
+
+def test_a_trial_that_kills_its_worker_fails_alone(tmp_path):
+    space = write_space(tmp_path, fault=["none", "crash"], learning_rate=0.01)
+    qasearch("run", space, "--out", tmp_path / "run")
+    trials = {trial["params"]["fault"]: trial for trial in search.status(tmp_path / "run")["trials"]}
+    assert trials["none"]["state"] == "completed" and "its worker died 4 times" in trials["crash"]["error"]
+
+
+def test_the_demo_beats_answering_nothing(tmp_path):
+    out, err = qasearch("run", "demo", "--out", "run", cwd=tmp_path, timeout=600)
+    status = json.loads(qasearch("status", "run", "--json", cwd=tmp_path)[0])
+    verdict = status["verdict"]
+    assert verdict["over_abstaining"]["low"] > 15 and status["best"]["number"] == verdict["winner"]
+    assert "generated" in out and "qasearch predict run/best/model" in out and "\x1b" not in out + err
+    assert any(trial["state"] == "stopped" for trial in status["trials"])
+    search.predict(tmp_path / "run/best/model", tmp_path / "run/data/test.json", out=tmp_path / "p.json")
+    assert search.evaluate(tmp_path / "run/data/test.json", tmp_path / "p.json")["f1"] == pytest.approx(verdict["test"]["f1"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_installed_copy_runs_the_demo_from_another_folder(source, tmp_path, pytestconfig):
+    package = f"git+{pytestconfig.rootpath.as_uri()}"
+    if source == "wheel":
+        subprocess.run([sys.executable, "-m", "build", "--wheel", "-o", tmp_path, pytestconfig.rootpath], check=True)
+        (package,) = tmp_path.glob("*.whl")
+    subprocess.run([sys.executable, "-m", "pip", "install", "--no-deps", "--target", tmp_path / "site", package], check=True)
+    assert sorted(p.name for p in (tmp_path / "site").glob("*") if "." not in p.name) == ["bin", "qa_models", "search"]
+    out, _ = qasearch("run", "demo", "--out", "run", cwd=tmp_path, env=os.environ | {"PYTHONPATH": "site"}, timeout=600)
+    assert "The winner gains" in out

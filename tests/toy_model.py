@@ -1,0 +1,47 @@
+"""A user's model that trains in no time, can misbehave on request, and writes down each update."""
+
+import json
+import os
+import platform
+import time
+from typing import Literal
+
+import torch
+from torch import nn
+
+from qa_models import Output, WordModel, WordRecipe
+
+
+class Toy(WordModel):
+    class Settings(WordRecipe):
+        fault: Literal["none", "error", "nan", "memory", "crash"] = "none"
+        label: str = ""
+        pause: float = 0.0
+        trace: str = ""
+
+    def __init__(self, recipe, words):
+        super().__init__(recipe, words)
+        self.output = nn.Linear(recipe.hidden_size, 2)
+        self.register_buffer("updates", torch.zeros((), dtype=torch.long))  # saved in checkpoints
+
+    def forward(self, batch):
+        if self.training:
+            self.misbehave(len(batch.start))
+        logits = self.output(self.embed(batch)[0][batch.paragraph_of])
+        return Output(*(logits * (torch.nan if self.recipe.fault == "nan" else 1)).unbind(-1))
+
+    def misbehave(self, size):
+        recipe = self.recipe
+        if recipe.trace:
+            line = {"rate": recipe.learning_rate, "update": int(self.updates), "size": size, "time": time.time()}
+            line |= {"host": platform.node(), "pid": os.getpid(), "gpu": os.environ.get("CUDA_VISIBLE_DEVICES")}
+            with open(recipe.trace, "a") as file:
+                file.write(json.dumps(line) + "\n")
+        time.sleep(recipe.pause)
+        if recipe.fault == "error":
+            raise ValueError(f"<b>no good</b> with {os.environ.get('HF_TOKEN')}")
+        if recipe.fault == "memory" and size > 4:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        if recipe.fault == "crash":
+            os._exit(1)
+        self.updates += 1
