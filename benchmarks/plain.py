@@ -118,7 +118,7 @@ class PlainRecurrent(nn.Module):
         return torch.stack(steps), needed
 
     def forward(self, context, question, start, end):
-        """`context` and `question` are (words, chars, mask). Returns [2, batch, length] log-probabilities, and the loss."""
+        """Texts are (words, chars, mask). Returns [2, batch, length] log-probabilities, and the loss."""
         c, q = (self.lstms["encoder"](self.embed(words, chars), mask) for words, chars, mask in (context, question))
         mask = context[2]
         g = (self.bidaf_attention if self.recipe.attention == "bidaf" else self.coattention)(c, q, mask, question[2])
@@ -126,11 +126,16 @@ class PlainRecurrent(nn.Module):
         if self.recipe.decoder == "bidaf":
             m = self.lstms["decoder/modelling"](g, mask)
             m2 = self.lstms["decoder/end_modelling"](m, mask)
-            modelled = [self.linear("decoder.start_from_modelling", m), self.linear("decoder.end_from_modelling", m2)]
+            modelled = [
+                self.linear("decoder.start_from_modelling", m),
+                self.linear("decoder.end_from_modelling", m2),
+            ]
             logits = (self.linear("decoder.from_attention", g) + torch.cat(modelled, 2)).permute(2, 0, 1)
             steps, needed = logits.masked_fill(~mask, -1e30).log_softmax(2)[None], torch.ones_like(rows)
         else:
-            steps, needed = self.point(self.lstms["decoder/fusion"](g, mask) if "decoder/fusion" in self.lstms else g, mask)
+            steps, needed = self.point(
+                self.lstms["decoder/fusion"](g, mask) if "decoder/fusion" in self.lstms else g, mask
+            )
         losses = -(steps[:, 0, rows, start] + steps[:, 1, rows, end])
         counted = torch.arange(len(steps), device=g.device)[:, None] < needed
         return steps[needed - 1, :, rows].transpose(0, 1), ((losses * counted).sum(0) / needed).mean()

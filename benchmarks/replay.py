@@ -1,7 +1,7 @@
 """Our search beside its peers on recorded curves, and the cost of its decisions at scale.
 
-    python -m benchmarks.replay [--seeds 30] [--tasks held-out|tuning] [--workers 1 4 32]
-    python -m benchmarks.replay --scale
+python -m benchmarks.replay [--seeds 30] [--tasks held-out|tuning] [--workers 1 4 32]
+python -m benchmarks.replay --scale
 """
 
 import argparse
@@ -19,11 +19,19 @@ PEER_BUDGETS = [2.5, 3.5, 5, 7, 10, 14, 20, 30]
 TASKS = {
     "tuning": {
         "DeBERTa": ["deberta-base"],
-        "IMDB": ["imdb_patch128_LSTM128_avg_bs64", "imdb_patch32_GRU64_avg_bs128", "imdb_patch32_VRNN64_relu_avg_bs128"],
+        "IMDB": [
+            "imdb_patch128_LSTM128_avg_bs64",
+            "imdb_patch32_GRU64_avg_bs128",
+            "imdb_patch32_VRNN64_relu_avg_bs128",
+        ],
     },
     "held-out": {
         "DeBERTa": ["deberta-v3-base"],
-        "IMDB": ["imdb_patch128_LSTM128_embed128_bs64", "imdb_patch32_IRNN64_relu_last_bs128", "imdb_patch32_LSTM128_bs128"],
+        "IMDB": [
+            "imdb_patch128_LSTM128_embed128_bs64",
+            "imdb_patch32_IRNN64_relu_last_bs128",
+            "imdb_patch32_LSTM128_bs128",
+        ],
     },
 }
 
@@ -51,7 +59,12 @@ def compare(half, seeds, worker_counts):
         runs = [(tasks[seed % len(tasks)], seed) for seed in range(seeds)]
         for workers in worker_counts:
             peers = [
-                list(zip(*(peer_search(name, task, workers, seed, PEER_BUDGETS) for task, seed in runs), strict=True))
+                list(
+                    zip(
+                        *(peer_search(name, task, workers, seed, PEER_BUDGETS) for task, seed in runs),
+                        strict=True,
+                    )
+                )
                 for name in PEERS
             ]
             for budget in BUDGETS:
@@ -66,7 +79,9 @@ def compare(half, seeds, worker_counts):
 def scale():
     task = Task(data_path("curves/deberta-v3-base.parquet"))
     last = 1000 * np.array(our_search(task, 4, 0, most=1000).decisions[-400:])
-    print(f"Decisions near 1,000 trials: median {np.median(last):.1f} ms, 99th percentile {np.percentile(last, 99):.1f} ms")
+    print(
+        f"Decisions at 1,000 trials: median {np.median(last):.1f} ms, 99th percentile {np.percentile(last, 99):.1f} ms"
+    )
     outcome = our_search(task, 256, 0, seconds=2.5, sampler="random")
     print(f"256 workers, {len(outcome.trials):,} trials: {outcome.compute / 256 / outcome.clock:.1%} busy")
 

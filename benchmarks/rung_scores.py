@@ -1,7 +1,7 @@
 """Which score, measured early, best foretells how trials end?
 
-    python -m benchmarks.rung_scores record squad|generated    # trains 16 configurations
-    python -m benchmarks.rung_scores compare                   # reads what was recorded
+python -m benchmarks.rung_scores record squad|generated    # trains 16 configurations
+python -m benchmarks.rung_scores compare                   # reads what was recorded
 """
 
 import json
@@ -28,7 +28,13 @@ CANDIDATES = ("f1", "best_f1", "expected_f1", "mean_f1", "no_answer_auc", "span_
 
 def configurations(data):
     if data == "squad":
-        base = {"model": "transformer", "encoder": TINY_BERT, "epochs": 1, "warmup": 0.06, "max_train_questions": 8000}
+        base = {
+            "model": "transformer",
+            "encoder": TINY_BERT,
+            "epochs": 1,
+            "warmup": 0.06,
+            "max_train_questions": 8000,
+        }
         verifiers = [
             {"learning_rate": 6e-4, "verifier": verifier, "lambda2": weight, "verifier_input": reads}
             for verifier in ("shared", "split")

@@ -52,9 +52,7 @@ class Predictor:
     @overload
     def __call__(self, question: Sequence[str], context: str | Sequence[str]) -> list[Prediction]: ...
 
-    def __call__(
-        self, question: str | Sequence[str], context: str | Sequence[str]
-    ) -> Prediction | list[Prediction]:
+    def __call__(self, question: str | Sequence[str], context: str | Sequence[str]) -> Prediction | list[Prediction]:
         """Answer one question, many about one context, or many with a context each."""
         asked = [question] if isinstance(question, str) else list(question)
         contexts = [context] * len(asked) if isinstance(context, str) else list(context)

@@ -174,4 +174,4 @@ class TransformerRecipe(EncoderRecipe):
         if self.verifier == "none" or self.start == "pretrained" or self.span_model:
             return None
         shared = {key: getattr(self, key) for key in EncoderRecipe.model_fields}
-        return TransformerRecipe(**(shared | {"seed": 0} | (self.span_model_settings or {})))
+        return TransformerRecipe.model_validate(shared | {"seed": 0} | (self.span_model_settings or {}))

@@ -28,7 +28,13 @@ def save_model(model: QAModel, folder: Path, threshold: float, data: str, scores
         if module.endswith(".py"):
             shutil.copyfile(copies.get(module, module), draft / CODE)
             settings["model"] = f"{CODE}:{name}"
-        manifest = {"format": FORMAT, "threshold": threshold, "data": data, "scores": scores, "recipe": settings}
+        manifest = {
+            "format": FORMAT,
+            "threshold": threshold,
+            "data": data,
+            "scores": scores,
+            "recipe": settings,
+        }
         _describe(draft, manifest)
 
 

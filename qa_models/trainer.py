@@ -95,7 +95,10 @@ class Trainer:
         epoch, index = divmod(self.step, self.steps_per_epoch)
         if self._epoch[0] != epoch:
             recipe = self.recipe
-            self._epoch = epoch, training_batches(self.features.lengths, recipe.batch_size, recipe.seed, epoch)
+            self._epoch = (
+                epoch,
+                training_batches(self.features.lengths, recipe.batch_size, recipe.seed, epoch),
+            )
         rows = self._epoch[1][index]
         self._seed(1 + self.step)
         terms: dict[str, Tensor] = {}

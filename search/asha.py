@@ -50,7 +50,8 @@ def decide(trials: Sequence[Trial], plan: Plan, left: Left) -> Start | Promote |
     ladder = _Ladder(trials, plan, left)
     if ladder.room_for_another():
         return ladder.first_affordable(ladder.earned()) or Start()
-    return ladder.first_affordable(ladder.closing_order()) or ladder.start_anyway() or ladder.rerun()
+    promotion = ladder.first_affordable(ladder.closing_order()) or ladder.last_resort()
+    return promotion or ladder.start_anyway() or ladder.rerun()
 
 
 def seconds_left(trials: Sequence[Trial], plan: Plan, left: Left) -> float:
@@ -147,11 +148,14 @@ class _Ladder:
                 return Promote(leader)
             if self.price(trial, top) <= slack:
                 return Promote(trial)
-        if self.entered[top] or self.running:
-            return None
-        # The costs were wrong and nothing fits. A late finalist is better than none.
+        return None
+
+    def last_resort(self) -> Promote | None:
+        """The costs were wrong and nothing fits. A late finalist is better than none."""
         rest = [trial for trial in self.trials if trial.state == "paused"]
-        return Promote(leader or min(rest, key=lambda trial: self.price(trial, top))) if rest else None
+        if self.entered[self.plan.top] or self.running or not rest:
+            return None
+        return Promote(min(rest, key=lambda trial: (-trial.target, -trial.score(trial.target))))
 
     def start_anyway(self) -> Start | None:
         """On the clock an idle worker is wasted, and a new trial may still be finished."""

@@ -119,13 +119,17 @@ def report(
 
 @app.command(epilog=_examples("fetch s3://BUCKET/verifier --out winner"))
 def fetch(
-    folder: Folder, out: Annotated[str, Option(metavar="DIR", help="A new local folder.")], cluster: Cluster = None
+    folder: Folder,
+    out: Annotated[str, Option(metavar="DIR", help="A new local folder.")],
+    cluster: Cluster = None,
 ) -> None:
     """Copy a search's winner to this machine."""
     print(api.fetch(**locals()))
 
 
-@app.command(epilog=_examples("train bert --out runs/bert --set batch_size=32", "train recipe.yaml --train q.csv --out m"))
+@app.command(
+    epilog=_examples("train bert --out runs/bert --set batch_size=32", "train recipe.yaml --train q.csv --out m")
+)
 def train(
     recipe: Annotated[str, Argument(help="A built-in name or a YAML file.")],
     out: Annotated[str, Option(metavar="DIR", help="A new folder, or an interrupted training's.")],
@@ -162,7 +166,7 @@ def predict(
     predictions = api.predict(**locals())
     if out:
         answered = sum(map(bool, predictions))
-        print(f"{out}: {len(predictions):,} questions, {answered:,} answered, {len(predictions) - answered:,} with no answer")
+        print(f"{out}: {len(predictions):,} questions, of which {answered:,} were given an answer")
     else:
         _print_json({p.id: p.text for p in predictions} if file else vars(predictions[0]))
 

@@ -229,7 +229,10 @@ class Coordinator:
 
     def _fail_orphans(self) -> None:
         for job in list(self.waiting):
-            if job.span_model is not None and self.trials[job.span_model].state not in ("running", "completed"):
+            if job.span_model is not None and self.trials[job.span_model].state not in (
+                "running",
+                "completed",
+            ):
                 self.waiting.remove(job)
                 self.trials[job.trial].error = f"its span model was not trained: {self.trials[job.span_model].error}"
                 self._end([self.trials[job.trial]], "failed")

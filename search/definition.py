@@ -71,7 +71,9 @@ def define_search(
     sizes = {split: len(questions) for split, questions in splits.named().items()}
     fingerprints = {split: questions.fingerprint for split, questions in splits.named().items()}
     official = str(data) == SQUAD or SQUAD_SIZES.items() <= sizes.items()
-    manifest = Manifest(uuid.uuid4().hex, description, options, str(data), sizes, fingerprints, sources, official, earlier)
+    manifest = Manifest(
+        uuid.uuid4().hex, description, options, str(data), sizes, fingerprints, sources, official, earlier
+    )
     return manifest, splits
 
 
@@ -139,7 +141,7 @@ def refuse_changes(manifest: Manifest) -> None:
             then, now = source["content"], _by_key(path)
             for key in then | now:
                 if then.get(key) != now.get(key):
-                    change = f"the space has changed: {key} was {then.get(key, 'unset')}, and is {now.get(key, 'unset')}"
+                    change = f"the space has changed: {key} was {then.get(key)}, and is {now.get(key)}"
         elif path.exists() and path_digest(path) != source["digest"]:
             change = f"the {source['kind']} file has changed"
         if change:

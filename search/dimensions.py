@@ -122,7 +122,9 @@ def parse_tree(settings: Mapping[str, Any], kinds: list[type[Recipe]], place: st
                 for option, inner in zip(dimension.options, value.values(), strict=True):
                     own = [recipe_type(option)] if key == "model" else kinds
                     label = f"{key}={option}".lower() if not isinstance(option, str) else Path(option).name
-                    dimension.branches[option] = parse_tree(inner or {}, own, f"{place}: {key}: {option}", (*path, label))
+                    dimension.branches[option] = parse_tree(
+                        inner or {}, own, f"{place}: {key}: {option}", (*path, label)
+                    )
     return tree
 
 

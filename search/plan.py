@@ -55,7 +55,7 @@ def make_plan(
     size = min(trainings or math.inf, (trials or math.inf) * Plan(rungs, [], 1, 1).cost_per_trial())
     if seeds is None:
         seeds = 1 if size < 12 or sequential < 5 else 2 if size < 24 else 3
-    return Plan(rungs, [*scored, None], finalists=2 if trainings is None or size >= 7 or seeds > 1 else 1, seeds=seeds)
+    return Plan(rungs, [*scored, None], finalists=2 if trainings is None or size >= 4 or seeds > 1 else 1, seeds=seeds)
 
 
 def full_length_plan(trials: int, seeds: int | None) -> Plan:
@@ -76,4 +76,6 @@ def parse_duration(value: str | float, name: str = "budget") -> float:
 
 def show_duration(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
-    return f"{minutes // 60}h{minutes % 60:02}m" if minutes >= 60 else f"{minutes}m{rest:02}s" if minutes else f"{rest}s"
+    return (
+        f"{minutes // 60}h{minutes % 60:02}m" if minutes >= 60 else f"{minutes}m{rest:02}s" if minutes else f"{rest}s"
+    )

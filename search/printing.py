@@ -57,10 +57,10 @@ def data(summary: dict[str, Any]) -> None:
     say(f"{summary['unanswerable']:,} unanswerable ({summary['unanswerable_share']:.1%})")
     for part in ("context", "question", "answer"):
         say(f"Words in each {part}: " + ", ".join(f"{name} {n:,}" for name, n in summary[f"{part}_words"].items()))
-    say(f"Repairs: {summary['moved_offsets']:,} offsets moved to their answer, {summary['generated_ids']:,} ids generated")
+    say(f"Repairs: {summary['moved_offsets']:,} offsets moved, {summary['generated_ids']:,} ids generated")
     lost, repeated = summary["answers_not_in_context"], summary["repeated_questions"]
     if lost:
-        say(f"Problem: {len(lost):,} answers are not in their context, and are scored but not trained on: {some(lost, 100)}")
+        say(f"Problem: {len(lost):,} answers are not in their context (scored, not trained on): {some(lost, 100)}")
     if repeated:
         say(f"Problem: {repeated:,} questions repeat an earlier one on the same context")
     if not (lost or repeated):

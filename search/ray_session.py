@@ -52,7 +52,13 @@ def ray_session(address: str | None) -> Iterator[None]:
                     mock.patch("ray._private.node.Node.start_api_server"),
                     mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
                 ):
-                    ray.init("local", include_dashboard=False, object_store_memory=2**27, _temp_dir=scratch, **quiet)
+                    ray.init(
+                        "local",
+                        include_dashboard=False,
+                        object_store_memory=2**27,
+                        _temp_dir=scratch,
+                        **quiet,
+                    )
             stack.callback(ray.shutdown)
         for name in ("ray", "ray.tune", "ray.air", "ray.train"):
             logging.getLogger(name).setLevel(logging.CRITICAL)

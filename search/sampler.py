@@ -119,7 +119,10 @@ class Sampler:
                 if trial.number not in self._frozen:
                     self._frozen[trial.number] = self._freeze(self.space.point_at(trial.params), 0.0)
                 frozen, value = self._frozen[trial.number], values[trial.number]
-                frozen.state, frozen.value = TrialState.RUNNING if value is None else TrialState.COMPLETE, value
+                frozen.state, frozen.value = (
+                    TrialState.RUNNING if value is None else TrialState.COMPLETE,
+                    value,
+                )
                 shown.append(frozen)
         for number, frozen in enumerate(shown, 1):
             frozen.number = number

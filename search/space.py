@@ -116,7 +116,12 @@ class Space:
         settle(RECIPE)
         settle("model")
         while waiting := [key for key in tree | overrides if key not in settled]:
-            settle(max(waiting, key=lambda key: any(key in part and part[key].branches for part in (tree, overrides))))
+            settle(
+                max(
+                    waiting,
+                    key=lambda key: any(key in part and part[key].branches for part in (tree, overrides)),
+                )
+            )
         point.settings.pop(RECIPE, None)
         return point
 

@@ -97,7 +97,9 @@ class Study:
             recorded = self.storage.get_trial(trial.number).user_attrs["progress"]["rungs"]
             for rung, result in list(enumerate(trial.results))[recorded:]:
                 self.storage.set_trial_user_attr(trial.number, f"rung {rung}", result)
-                self.storage.set_trial_intermediate_value(trial.number, round(100 * result["share"]), result[RUNG_SCORE])
+                self.storage.set_trial_intermediate_value(
+                    trial.number, round(100 * result["share"]), result[RUNG_SCORE]
+                )
             self.storage.set_trial_user_attr(trial.number, "progress", _progress(trial))  # This line commits.
             self._close(trial)
         if trials:

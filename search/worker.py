@@ -14,8 +14,8 @@ from qa_models.atomic import remove
 from qa_models.data.questions import Questions
 from qa_models.data.splits import Splits
 from qa_models.errors import Diverged, InputError
-from qa_models.predictor import load
 from qa_models.inference import find_candidates
+from qa_models.predictor import load
 from qa_models.saved_model import add_scores
 from qa_models.scoring import UNTUNED_THRESHOLD, Candidate, grade_candidates, model_scores
 from qa_models.trainer import Trainer, prepare
@@ -78,7 +78,10 @@ class Worker:
             report = Report("error", error=f"{type(error).__name__}: {error}", traceback=traceback.format_exc())
             if isinstance(error, Diverged | InputError):
                 report = Report("diverged" if isinstance(error, Diverged) else "input", error=str(error))
-            elif isinstance(error, _StorageFault) or getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+            elif isinstance(error, _StorageFault) or getattr(error, "errno", None) in (
+                errno.ENOSPC,
+                errno.EDQUOT,
+            ):
                 report = Report("storage", error=str(error))
             elif _out_of_memory(error):
                 report.outcome = "out_of_memory"
@@ -221,6 +224,10 @@ def _score_sample(trainer: Trainer, size: int | None, report: Report) -> None:
 def _samples(questions: Questions, candidates: list[Candidate]) -> list[tuple[str, str, str]]:
     pairs = list(zip(questions, candidates, strict=True))[:: max(1, len(questions) // SAMPLES)][:SAMPLES]
     return [
-        (q.text, q.answers[0].text if q.answers else "", c.text * (c.no_answer_probability <= UNTUNED_THRESHOLD))
+        (
+            q.text,
+            q.answers[0].text if q.answers else "",
+            c.text * (c.no_answer_probability <= UNTUNED_THRESHOLD),
+        )
         for q, c in pairs
     ]

@@ -41,17 +41,42 @@ def encoders(tmp_path_factory, splits):
     import transformers
     from tokenizers import pre_tokenizers
 
-    words = sorted({w for q in splits.train for w in (q.context + " " + q.text).lower().replace(".", " ").replace("?", " ").split()})
+    words = sorted(
+        {
+            w
+            for q in splits.train
+            for w in (q.context + " " + q.text).lower().replace(".", " ").replace("?", " ").split()
+        }
+    )
     letters = [*"abcdefghijklmnopqrstuvwxyz0123456789"]
-    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", ".", "?", *letters, *(f"##{c}" for c in letters), *words]
+    pieces = [
+        "[PAD]",
+        "[UNK]",
+        "[CLS]",
+        "[SEP]",
+        "[MASK]",
+        ".",
+        "?",
+        *letters,
+        *(f"##{c}" for c in letters),
+        *words,
+    ]
     vocabulary = {piece: n for n, piece in enumerate(dict.fromkeys(pieces))}
     byte_pieces = ["<s>", "<pad>", "</s>", "<unk>", "<mask>", *sorted(pre_tokenizers.ByteLevel.alphabet())]
     byte_level = transformers.RobertaTokenizer(vocab={p: n for n, p in enumerate(byte_pieces)}, merges=[])
-    byte_level = byte_level.train_new_from_iterator([q.context + " " + q.text for q in splits.train], 600, show_progress=False)
+    byte_level = byte_level.train_new_from_iterator(
+        [q.context + " " + q.text for q in splits.train], 600, show_progress=False
+    )
     size = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
     made = {
-        "bert": (transformers.BertTokenizer(vocab=vocabulary), transformers.BertConfig(intermediate_size=64, **size)),
-        "distilbert": (transformers.DistilBertTokenizer(vocab=vocabulary), transformers.DistilBertConfig(hidden_dim=64, **size)),
+        "bert": (
+            transformers.BertTokenizer(vocab=vocabulary),
+            transformers.BertConfig(intermediate_size=64, **size),
+        ),
+        "distilbert": (
+            transformers.DistilBertTokenizer(vocab=vocabulary),
+            transformers.DistilBertConfig(hidden_dim=64, **size),
+        ),
         "roberta": (byte_level, transformers.RobertaConfig(intermediate_size=64, type_vocab_size=1, **size)),
     }
     folders = {}
@@ -70,7 +95,13 @@ def recipe(encoders):
     from qa_models.validation import applicable, make_recipe
 
     def make(**changes):
-        base = {"batch_size": 16, "epochs": 1, "optimizer": "adam", "learning_rate": 0.01, "precision": "fp32"}
+        base = {
+            "batch_size": 16,
+            "epochs": 1,
+            "optimizer": "adam",
+            "learning_rate": 0.01,
+            "precision": "fp32",
+        }
         if "encoder" in changes:
             base["model"], changes["encoder"] = "transformer", encoders[changes["encoder"]]
         else:

@@ -33,8 +33,17 @@ class Toy(WordModel):
     def misbehave(self, size):
         recipe = self.recipe
         if recipe.trace:
-            line = {"rate": recipe.learning_rate, "update": int(self.updates), "size": size, "time": time.time()}
-            line |= {"host": platform.node(), "pid": os.getpid(), "gpu": os.environ.get("CUDA_VISIBLE_DEVICES")}
+            line = {
+                "rate": recipe.learning_rate,
+                "update": int(self.updates),
+                "size": size,
+                "time": time.time(),
+            }
+            line |= {
+                "host": platform.node(),
+                "pid": os.getpid(),
+                "gpu": os.environ.get("CUDA_VISIBLE_DEVICES"),
+            }
             with open(recipe.trace, "a") as file:
                 file.write(json.dumps(line) + "\n")
         time.sleep(recipe.pause)

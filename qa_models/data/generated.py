@@ -9,9 +9,7 @@ import random
 from qa_models.data.questions import Answer, Question, Questions
 
 _NAMES = [a + b for a in ("Al", "Bre", "Cor", "Dov", "Esk", "Fen") for b in ("ana", "io", "mir", "wyn")]
-_TOWNS = [
-    f"{a}{b}{c}" for a in ("", "Port ", "Upper ") for b in ("Gal", "Hes", "Lun", "Mor") for c in ("by", "wick")
-]
+_TOWNS = [f"{a}{b}{c}" for a in ("", "Port ", "Upper ") for b in ("Gal", "Hes", "Lun", "Mor") for c in ("by", "wick")]
 _YEARS = [str(year) for year in range(1900, 1960)]
 _TRADES = ["baker", "glass blower", "surveyor", "ship builder", "weaver", "printer", "bee keeper", "judge"]
 _INSTRUMENTS = ["cello", "bass flute", "harp", "oboe", "steel drum", "lute", "organ", "viola"]

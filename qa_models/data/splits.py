@@ -19,7 +19,24 @@ GENERATED = "generated"
 SQUAD = "rajpurkar/squad_v2"
 SQUAD_DEV_SIZE = 11_873
 PAPERS_DEV_ARTICLES = frozenset(
-    ["1973_oil_crisis", "Computational_complexity_theory", "European_Union_law", "Force", "French_and_Indian_War", "Harvard_University", "Huguenot", "Immune_system", "Imperialism", "Islamism", "Normans", "Packet_switching", "Scottish_Parliament", "Steam_engine", "Warsaw", "Yuan_dynasty"]
+    [
+        "1973_oil_crisis",
+        "Computational_complexity_theory",
+        "European_Union_law",
+        "Force",
+        "French_and_Indian_War",
+        "Harvard_University",
+        "Huguenot",
+        "Immune_system",
+        "Imperialism",
+        "Islamism",
+        "Normans",
+        "Packet_switching",
+        "Scottish_Parliament",
+        "Steam_engine",
+        "Warsaw",
+        "Yuan_dynasty",
+    ]
 )
 
 
@@ -135,7 +152,8 @@ def split_by_article(questions: Questions, shares: list[float], name: str) -> li
         sizes = Counter(group_of[question.context] for question in questions)
         groups = sorted(sizes)
         random.Random(0).shuffle(groups)
-        filled, part_of = [0] * len(shares), {}
+        filled = [0] * len(shares)
+        part_of: dict[str, int] = {}
         for group in groups:
             part = min(range(len(shares)), key=lambda n: (filled[n] + sizes[group] / 2) / shares[n])
             if len(groups) - len(part_of) <= filled.count(0):

@@ -46,7 +46,11 @@ def window_layout(windows: np.ndarray, first: np.ndarray, width: int) -> dict[st
 
 
 def place(
-    out: np.ndarray, first: np.ndarray | int, source: np.ndarray, at: np.ndarray | int, count: np.ndarray | int
+    out: np.ndarray,
+    first: np.ndarray | int,
+    source: np.ndarray,
+    at: np.ndarray | int,
+    count: np.ndarray | int,
 ) -> None:
     """For each row, copy `count` values from `source[at:]` to `out[row, first:]`."""
     first, at, count = (np.broadcast_to(values, len(out)) for values in (first, at, count))

@@ -41,7 +41,10 @@ class Subwords:
 
     def encode(self, contexts: Sequence[str], questions: Sequence[str]) -> Tokens:
         ids, counts, spans = [], [], []
-        for texts, encode in ((contexts, self.backend.encode_batch), (questions, self.backend.encode_batch_fast)):
+        for texts, encode in (
+            (contexts, self.backend.encode_batch),
+            (questions, self.backend.encode_batch_fast),
+        ):
             for chunk in _chunks(texts):
                 encodings = encode(chunk, add_special_tokens=False)
                 ids.append(flat(encoding.ids for encoding in encodings))

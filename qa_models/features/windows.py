@@ -96,7 +96,12 @@ def _build(questions: Questions, tokenizer: Tokenizer, recipe: Recipe, labels: b
         room -= whole["question_length"]
     stride = recipe.max_length // 3 if recipe.stride is None else recipe.stride
     windows = _cut(whole, room, step=room - np.minimum(stride, room * 3 // 4))
-    return {"windows": windows, "ids": tokens.ids, "spans": tokens.spans, "sentences": sentences} | tokens.tables
+    return {
+        "windows": windows,
+        "ids": tokens.ids,
+        "spans": tokens.spans,
+        "sentences": sentences,
+    } | tokens.tables
 
 
 def _cut(whole: np.ndarray, room: np.ndarray, step: np.ndarray) -> np.ndarray:

@@ -42,7 +42,11 @@ class EncoderModel(QAModel):
         self.recipe, self.tokenizer = recipe, load_subwords(source)
         # Left to itself, transformers would download kernels from the Hub and run them.
         self.reader, report = from_pretrained(
-            "AutoModelForQuestionAnswering", source, dtype=torch.float32, use_kernels=False, output_loading_info=True
+            "AutoModelForQuestionAnswering",
+            source,
+            dtype=torch.float32,
+            use_kernels=False,
+            output_loading_info=True,
         )
         self.untrained: list[str] = sorted(report["missing_keys"])
         accelerate(self.reader, recipe.dropout)

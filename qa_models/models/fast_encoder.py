@@ -19,7 +19,13 @@ PLAIN_ATTENTION = {"bert", "distilbert", "roberta", "xlm-roberta", "electra"}
 
 
 def _attention(
-    module: nn.Module, query: Tensor, key: Tensor, value: Tensor, mask: Tensor, dropout: float = 0, **options: Any
+    module: nn.Module,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor,
+    dropout: float = 0,
+    **options: Any,
 ) -> tuple[Tensor, None]:
     """torch's fused kernel, except with dropout on the CPU, where it falls back to a slow one."""
     if not (dropout and query.is_cpu):
@@ -47,7 +53,7 @@ def encoder_inputs(model: Any, ids: Tensor, types: Tensor, mask: Tensor) -> dict
     # Given a ready mask, transformers does not read it back from the device to see if it is all true.
     ready = model.config._attn_implementation == ATTENTION
     inputs = {"input_ids": ids, "attention_mask": mask[:, None, None] if ready else mask.long()}
-    if _takes_types(type(model)) and getattr(model.config, "type_vocab_size", 2) > 1:
+    if _takes_types(model.__class__) and getattr(model.config, "type_vocab_size", 2) > 1:
         inputs["token_type_ids"] = types
     return inputs
 

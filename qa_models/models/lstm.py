@@ -30,7 +30,7 @@ class BiLSTM(nn.Module):
         return x.transpose(0, 1)
 
 
-def _run(lstm: nn.LSTM, x: Tensor) -> Tensor:
+def _run(lstm: nn.Module, x: Tensor) -> Tensor:
     """cuDNN gets fp32 (as TF32), since autocast may hand it fp16 when bf16, which has no loss scaling, is meant."""
     if not x.is_cuda:
         return lstm(x)[0]

@@ -51,7 +51,8 @@ class DynamicDecoder(nn.Module):
     def forward(self, attended: Tensor, mask: Tensor) -> tuple[Iterated, Tensor]:
         u = self.fusion(attended, mask) if self.fusion else attended
         steps = self.pointer(u.contiguous(), mask)
-        return Iterated(*steps[-1][:2], steps=steps), u
+        start, end, _ = steps[-1]
+        return Iterated(start, end, steps=steps), u
 
 
 class AnswerabilityHead(nn.Module):

@@ -81,7 +81,11 @@ def job(parcel: Path) -> dict[str, Any]:
 def pack(uri: str, purpose: str) -> dict[str, Any]:
     folder = RunFolder(uri)
     _ = folder.manifest
-    wanted = {"status": [], "report": ["data/dev.json", "trials/*/dev_spans.json", "inputs/*/*.py"], "winner": ["best"]}
+    wanted = {
+        "status": [],
+        "report": ["data/dev.json", "trials/*/dev_spans.json", "inputs/*/*.py"],
+        "winner": ["best"],
+    }
     target = Path(tempfile.mkdtemp(prefix="qasearch-"))
     for pattern in [MANIFEST, STUDY, HEARTBEAT, VERDICT, *wanted[purpose]]:
         for path in folder.storage.local.glob(pattern):

@@ -13,7 +13,14 @@ from search.trials import RUNG_SCORE, Trial
 
 Figure = dict[str, Any]
 BLUE, ORANGE, GREY, RED, GREEN = "#2563eb", "#d97706", "#94a3b8", "#dc2626", "#059669"
-_COLOURS = {"stopped": GREY, "paused": GREY, "running": GREEN, "diverged": RED, "failed": RED, "completed": BLUE}
+_COLOURS = {
+    "stopped": GREY,
+    "paused": GREY,
+    "running": GREEN,
+    "diverged": RED,
+    "failed": RED,
+    "completed": BLUE,
+}
 
 
 def _figure(traces: list[dict[str, Any]], x: str, y: str, x_axis: dict[str, Any] | None = None) -> Figure:
@@ -41,13 +48,18 @@ def _label(trial: Trial) -> str:
 
 def learning_curves(trials: Sequence[Trial], best: Trial | None) -> Figure:
     """One trace for each state, broken between trials, so that a thousand of them stay quick."""
-    groups = [(state, colour, [t for t in trials if t.state == state and t is not best]) for state, colour in _COLOURS.items()]
+    groups = [
+        (state, colour, [t for t in trials if t.state == state and t is not best]) for state, colour in _COLOURS.items()
+    ]
     traces = []
     for name, colour, members in [*groups, ("best", ORANGE, [best] if best else [])]:
         points = [
             point
             for t in members
-            for point in [*((100 * r["share"], r[RUNG_SCORE], _label(t)) for r in t.results), (None, None, "")]
+            for point in [
+                *((100 * r["share"], r[RUNG_SCORE], _label(t)) for r in t.results),
+                (None, None, ""),
+            ]
         ]
         if any(t.results for t in members):
             x, y, text = zip(*points, strict=True)
@@ -61,7 +73,10 @@ def best_by_compute(trials: Sequence[Trial]) -> Figure:
     events = []
     for trial in trials:
         before = [0.0, *(result["seconds"] for result in trial.results)]
-        events += [(r["elapsed"], r["seconds"] - b, r["share"], r[RUNG_SCORE]) for r, b in zip(trial.results, before, strict=False)]
+        events += [
+            (r["elapsed"], r["seconds"] - b, r["share"], r[RUNG_SCORE])
+            for r, b in zip(trial.results, before, strict=False)
+        ]
     events.sort()
     spent = list(accumulate(seconds / 60 for _, seconds, _, _ in events))
     traces = []
@@ -69,7 +84,15 @@ def best_by_compute(trials: Sequence[Trial]) -> Figure:
         points = [(minutes, event[3]) for minutes, event in zip(spent, events, strict=True) if event[2] == share]
         best = list(accumulate((score for _, score in points), max))
         x = [*(minutes for minutes, _ in points), spent[-1]]
-        traces.append({"x": x, "y": [*best, best[-1]], "name": f"at {share:.0%}", "mode": "lines", "line": {"shape": "hv"}})
+        traces.append(
+            {
+                "x": x,
+                "y": [*best, best[-1]],
+                "name": f"at {share:.0%}",
+                "mode": "lines",
+                "line": {"shape": "hv"},
+            }
+        )
     return _figure(traces, "minutes of worker time", f"best dev {RUNG_SCORE} so far")
 
 
@@ -85,16 +108,30 @@ def effect_chart(effect: Effect) -> Figure:
     if dimension.options:
         x = [_literal(value_text(value)) for value in x]
         axis = {"type": "category", "categoryarray": [_literal(value_text(o)) for o in dimension.options]}  # type: ignore[dict-item]
-    text, marker = [f"trial {number}" for number in effect.numbers], {"color": BLUE, "opacity": 0.6, "size": 8}
+    text, marker = (
+        [f"trial {number}" for number in effect.numbers],
+        {"color": BLUE, "opacity": 0.6, "size": 8},
+    )
     trace = {"x": x, "y": effect.scores, "text": text, "mode": "markers", "marker": marker}
     return _figure([trace], dimension.name, f"dev {RUNG_SCORE}", axis)
 
 
 def answer_lengths(errors: Errors) -> Figure:
     traces = []
-    for name, lengths, colour in (("gold", errors.gold_lengths, GREEN), ("best span", errors.predicted_lengths, BLUE)):
+    for name, lengths, colour in (
+        ("gold", errors.gold_lengths, GREEN),
+        ("best span", errors.predicted_lengths, BLUE),
+    ):
         counts = Counter(min(length, 15) for length in lengths)
-        traces.append({"type": "bar", "x": list(counts), "y": list(counts.values()), "name": name, "marker": {"color": colour}})
+        traces.append(
+            {
+                "type": "bar",
+                "x": list(counts),
+                "y": list(counts.values()),
+                "name": name,
+                "marker": {"color": colour},
+            }
+        )
     return _figure(traces, "words in the answer (15 is 15 or more)", "answerable questions", {"dtick": 1})
 
 

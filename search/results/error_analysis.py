@@ -56,7 +56,7 @@ def analyse(questions: Questions, candidates: Sequence[Candidate]) -> Errors:
         len(questions),
         kinds,
         gold_lengths=[len(question.answers[0].text.split()) for question in questions if question.answers],
-        predicted_lengths=[len(candidates[n].text.split()) for n in np.flatnonzero(has)],
+        predicted_lengths=[len(candidates[n].text.split()) for n in np.flatnonzero(has).tolist()],
         by_threshold={"threshold": levels} | {name: [scores[name] for scores in curves] for name in names},
     )
 

@@ -16,7 +16,9 @@ def papers_table(study: Study) -> tuple[list[str], list[list[str]], str] | None:
         if trial.role == "search":
             theirs = published[trial.params["recipe"]] or {}
             ours = {name: f"{value:.1f}" for name, value in trial.metrics.items()}
-            pairs = [ours.get(name, trial.state) + (f" ({theirs[name]:.1f})" if name in theirs else "") for name in COLUMNS]
+            pairs = [
+                ours.get(name, trial.state) + (f" ({theirs[name]:.1f})" if name in theirs else "") for name in COLUMNS
+            ]
             rows.append([trial.params["recipe"], *pairs, ours.get("span_f1", ""), theirs.get("note", "")])
     caveat = "Dev scores at the untuned threshold, with the paper's figure in brackets."
     if not manifest.official:

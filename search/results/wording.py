@@ -29,7 +29,8 @@ def trial_line(trial: Trial) -> str:
 
 def verdict_lines(verdict: Mapping[str, Any]) -> list[str]:
     def interval(estimate: Mapping[str, float], sign: str = "") -> str:
-        return f"{estimate['value']:{sign}.1f} (95% interval {estimate['low']:{sign}.1f} to {estimate['high']:{sign}.1f})"
+        value, low, high = (f"{estimate[part]:{sign}.1f}" for part in ("value", "low", "high"))
+        return f"{value} (95% interval {low} to {high})"
 
     test, gain = verdict["test"], verdict["over_abstaining"]
     lines = [
@@ -65,7 +66,18 @@ def verdict_lines(verdict: Mapping[str, Any]) -> list[str]:
 def retrain_command(folder: str, threads: int) -> str:
     """The command that trains a search's winner again, to the same result on the same kind of CPU."""
     data = [part for split in ("train", "dev", "test") for part in (f"--{split}", f"{folder}/data/{split}.json")]
-    return shlex.join(["qasearch", "train", f"{folder}/best/recipe.yaml", *data, "--threads", str(threads), "--out", "retrained"])
+    return shlex.join(
+        [
+            "qasearch",
+            "train",
+            f"{folder}/best/recipe.yaml",
+            *data,
+            "--threads",
+            str(threads),
+            "--out",
+            "retrained",
+        ]
+    )
 
 
 def next_commands(folder: str, verdict: Mapping[str, Any]) -> list[str]:

@@ -75,7 +75,16 @@ class Host:
             ip link set {name} master br0 up
             ip -n {name} addr add {address}/16 dev eth0; ip -n {name} link set eth0 up; ip -n {name} link set lo up
         """)
-        namespaces = ["unshare", "--pid", "--mount", "--uts", "--ipc", "--fork", "--kill-child", "--mount-proc"]
+        namespaces = [
+            "unshare",
+            "--pid",
+            "--mount",
+            "--uts",
+            "--ipc",
+            "--fork",
+            "--kill-child",
+            "--mount-proc",
+        ]
         self.process = subprocess.Popen(["ip", "netns", "exec", name, *namespaces, "bash", "-ec", setup])
         wait_for((root / "up").exists, 20)
 

@@ -21,7 +21,9 @@ class User:
         self.laptop = network.boot("172.31.250.1", shared=False)
         self.config = read_yaml(CHECKOUT / shipped)
         for source in self.config["file_mounts"].values():
-            (shutil.copytree if (CHECKOUT / source).is_dir() else shutil.copy)(CHECKOUT / source, self.laptop.home / source)
+            (shutil.copytree if (CHECKOUT / source).is_dir() else shutil.copy)(
+                CHECKOUT / source, self.laptop.home / source
+            )
         # The install source: these hosts have no way out, so they take the packages that are here.
         self.config["setup_commands"][0] = f"ln -sfn {sys.prefix} ~/.qasearch/venv"
         (self.laptop.home / "vectors.txt").write_text("born 1 0\nin 0 1\nthe 1 1\n")
@@ -41,7 +43,18 @@ class User:
         return self.laptop.run("qasearch", *arguments, "--cluster", "cluster.yaml", **options)
 
     def launch(self, out, *more, **options):
-        return self.qasearch("run", "mine/space.yaml", "--out", out, "--trials", 4, "--checkpoint-every", "1s", *more, **options)
+        return self.qasearch(
+            "run",
+            "mine/space.yaml",
+            "--out",
+            out,
+            "--trials",
+            4,
+            "--checkpoint-every",
+            "1s",
+            *more,
+            **options,
+        )
 
     def status(self, out):
         return json.loads(self.qasearch("status", out, "--json"))
@@ -52,7 +65,11 @@ class User:
 
         def in_mid_trial():
             last = read_trace(self.trace)[-1]
-            return last if time.time() - last["time"] < 0.5 and (8 <= last["update"] <= 18 or 30 <= last["update"] <= 66) else None
+            return (
+                last
+                if time.time() - last["time"] < 0.5 and (8 <= last["update"] <= 18 or 30 <= last["update"] <= 66)
+                else None
+            )
 
         victim = wait_for(in_mid_trial)
         kill(self.network.named(victim["host"]))

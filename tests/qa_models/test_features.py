@@ -23,7 +23,11 @@ from qa_models.scoring import grade_candidates, scores_at
 
 @pytest.fixture(scope="module", params=["words", "bert", "roberta"])
 def tokenizer(request, splits, encoders):
-    return build_words(splits.train, [], "none", 16) if request.param == "words" else load_subwords(encoders[request.param])
+    return (
+        build_words(splits.train, [], "none", 16)
+        if request.param == "words"
+        else load_subwords(encoders[request.param])
+    )
 
 
 def decode_labels(questions, features):
@@ -36,8 +40,12 @@ def decode_labels(questions, features):
     return best_candidates(questions, features, Spans(spans.start - 1, spans.end - 1, spans.log_prob, spans.no_answer))
 
 
-text = st.lists(st.text(max_size=6) | st.sampled_from([" ", "\r\n", "the ", "🚢", "é", "漢字", "[SEP]"]), max_size=40).map("".join)
-shape = st.integers(16, 64).flatmap(lambda n: st.builds(Recipe, model=st.just("x"), max_length=st.just(n), stride=st.integers(0, n * 3 // 4)))
+text = st.lists(
+    st.text(max_size=6) | st.sampled_from([" ", "\r\n", "the ", "🚢", "é", "漢字", "[SEP]"]), max_size=40
+).map("".join)
+shape = st.integers(16, 64).flatmap(
+    lambda n: st.builds(Recipe, model=st.just("x"), max_length=st.just(n), stride=st.integers(0, n * 3 // 4))
+)
 
 
 @given(context=text.filter(str.strip), asked=text, recipe=shape, data=st.data())
@@ -55,7 +63,12 @@ def test_windows_cover_the_context_and_any_span_is_a_slice_of_it(tokenizer, cont
     assert context[candidate.start : candidate.end] == candidate.text
 
 
-@given(before=text, words=st.lists(st.sampled_from(["harp", "Zoë", "1950", "漢", "naïve"]), min_size=1, max_size=4), after=text, recipe=shape)
+@given(
+    before=text,
+    words=st.lists(st.sampled_from(["harp", "Zoë", "1950", "漢", "naïve"]), min_size=1, max_size=4),
+    after=text,
+    recipe=shape,
+)
 def test_labels_decode_to_their_answers(tokenizer, before, words, after, recipe):
     answer = " ".join(words)
     questions = Questions([Question("1", "a", f"{before} {answer} {after}", (Answer(answer, len(before) + 1),))])
@@ -104,7 +117,9 @@ GLOVE = "the 1 2\n. . . 3 4\nHarp 5 6\nharp 7 8\nrare 9 9\n"
 
 @pytest.mark.parametrize("form", ["plain", "bom-crlf", "word2vec", "gzip", "hub"])
 def test_vectors_are_read_and_cut_to_the_vocabulary(form, tmp_path, monkeypatch):
-    content = {"bom-crlf": "\ufeff" + GLOVE.replace("\n", "\r\n"), "word2vec": "5 2\n" + GLOVE}.get(form, GLOVE).encode()
+    content = {"bom-crlf": "\ufeff" + GLOVE.replace("\n", "\r\n"), "word2vec": "5 2\n" + GLOVE}.get(
+        form, GLOVE
+    ).encode()
     source = tmp_path / ("v.txt.gz" if form == "gzip" else "v.txt")
     source.write_bytes(gzip.compress(content) if form == "gzip" else content)
     if form == "hub":

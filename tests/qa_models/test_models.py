@@ -23,7 +23,9 @@ from qa_models.trainer import Trainer
 
 RECURRENT = [
     {"char_cnn": chars, "attention": attention, "decoder": decoder}
-    for chars, attention, decoder in itertools.product([False, True], ["bidaf", "coattention"], ["bidaf", "maxout", "mlp"])
+    for chars, attention, decoder in itertools.product(
+        [False, True], ["bidaf", "coattention"], ["bidaf", "maxout", "mlp"]
+    )
 ]
 ARCHITECTURES = [
     *RECURRENT,
@@ -49,7 +51,9 @@ def test_it_overfits_predicts_alike_alone_and_in_a_batch_and_survives_saving(set
     few = splits.train.sample(6)
     assert 0 < sum(bool(question.answers) for question in few) < 6
     rate = 0.004 if "encoder" in settings else 0.02
-    trainer = Trainer(recipe(**settings, epochs=300, dropout=0, weight_average=0, learning_rate=rate), Splits(few, few, few))
+    trainer = Trainer(
+        recipe(**settings, epochs=300, dropout=0, weight_average=0, learning_rate=rate), Splits(few, few, few)
+    )
     while model_scores(grade_candidates(few, trainer.predict(few)))["exact"] < 100:
         assert trainer.step < trainer.total_steps
         trainer.train(trainer.step + 20)
@@ -152,7 +156,10 @@ def test_the_two_stage_loss_matches_its_equation(recipe, splits):
         ids, output = inputs["input_ids"][0], model.reader(**inputs)
         context = [n for n, part in enumerate(inputs.sequence_ids()) if part == 1]
         start, end = output.start_logits[0], output.end_logits[0]
-        i, j = max(((i, j) for i in context for j in context if i <= j < i + 30), key=lambda s: start[s[0]] + end[s[1]])
+        i, j = max(
+            ((i, j) for i in context for j in context if i <= j < i + 30),
+            key=lambda s: start[s[0]] + end[s[1]],
+        )
         second = torch.cat([ids[: context[0]], ids[i : j + 1], ids[-1:]])[None]
         types = (torch.arange(second.shape[1]) >= context[0]).long()[None]
         z = model.verdict(model.reader.base_model(second, token_type_ids=types)[0][0, 0])[0]

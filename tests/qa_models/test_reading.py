@@ -122,9 +122,15 @@ def test_a_few_lost_answers_are_listed_and_kept(tmp_path):
 
 @given(st.lists(st.tuples(st.text(), st.text().filter(str.strip), st.text()), min_size=1, max_size=5))
 def test_what_is_written_reads_back(tmp_path, parts):
-    questions = Questions([Question(str(n), "q", a + b.strip() + c, (Answer(b.strip(), len(a)),)) for n, (a, b, c) in enumerate(parts)])
+    questions = Questions(
+        [Question(str(n), "q", a + b.strip() + c, (Answer(b.strip(), len(a)),)) for n, (a, b, c) in enumerate(parts)]
+    )
     questions.write_squad(tmp_path / "q.json")
-    assert read_file(tmp_path / "q.json").questions.items == Questions.read_written(tmp_path / "q.json").items == questions.items
+    assert (
+        read_file(tmp_path / "q.json").questions.items
+        == Questions.read_written(tmp_path / "q.json").items
+        == questions.items
+    )
 
 
 @pytest.mark.parametrize("titled", [True, False])

@@ -51,7 +51,11 @@ def test_tuned_and_threshold_free_scores_match_brute_force(rows):
     assert scores["best_f1"] == pytest.approx(max(scores_at(graded, t)["f1"] for t in (0, *doubt)))
     assert scores["best_f1"] == pytest.approx(scores_at(graded, tuned_threshold(graded))["f1"])
     if has.any() and not has.all():
-        pairs = [f * ((d < other) + (d == other) / 2) for f, d in zip(f1[has], doubt[has], strict=True) for other in doubt[~has]]
+        pairs = [
+            f * ((d < other) + (d == other) / 2)
+            for f, d in zip(f1[has], doubt[has], strict=True)
+            for other in doubt[~has]
+        ]
         assert scores["f1_auc"] == pytest.approx(100 * np.mean(pairs))
     elif has.all():
         assert scores["f1_auc"] == scores["span_f1"]

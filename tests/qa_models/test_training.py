@@ -69,7 +69,11 @@ def test_an_interrupted_training_continues_and_a_finished_one_is_safe(recipe, sp
     assert training.train(recipe(), splits, tmp_path / "run", "generated") == expected
     assert steps == [0, 1, 2, 3, 3, 4, 5]
     assert json.loads((tmp_path / "run/metrics.json").read_text()) == expected
-    assert sorted(path.name for path in (tmp_path / "run").glob("[!.]*")) == ["metrics.json", "model", "recipe.yaml"]
+    assert sorted(path.name for path in (tmp_path / "run").glob("[!.]*")) == [
+        "metrics.json",
+        "model",
+        "recipe.yaml",
+    ]
     with pytest.raises(InputError, match="never overwritten"):
         training.train(recipe(), splits, tmp_path / "run", "generated")
 

@@ -3,6 +3,7 @@
 import errno
 import json
 import random
+from pathlib import Path
 
 import optuna
 import pytest
@@ -30,7 +31,9 @@ def test_a_promoted_trial_equals_its_recipe_trained_alone_and_leftovers_are_dele
     data = {split: run.path / f"data/{split}.json" for split in ("train", "dev", "test")}
     alone = search.train(run.path / "best/recipe.yaml", tmp_path / "alone", **data)
     assert alone == json.loads((run.path / "best/metrics.json").read_text())
-    assert (tmp_path / "alone/model/model.safetensors").read_bytes() == (run.path / "best/model/model.safetensors").read_bytes()
+    assert (tmp_path / "alone/model/model.safetensors").read_bytes() == (
+        run.path / "best/model/model.safetensors"
+    ).read_bytes()
     assert not list(run.path.rglob("checkpoint*"))
     assert len(list(run.path.glob("trials/*/model"))) < sum(trial.state == "completed" for trial in run.trials)
     with pytest.raises(InputError, match="--trust-code"):
@@ -42,7 +45,7 @@ def test_a_crash_in_any_write_to_the_study_loses_and_changes_nothing(inline, mon
     append, rng, crashes = study_module._Journal.append_logs, random.Random(0), 0
 
     def torn(journal, logs):
-        if rng.random() < 0.25:
+        if rng.random() < 0.35:
             with journal.path.open("ab") as file:
                 file.truncate(journal.size)
                 file.write(b'{"op_code": 8, "wor')
@@ -66,7 +69,7 @@ def test_a_crash_in_any_write_to_the_study_loses_and_changes_nothing(inline, mon
 def test_a_full_disk_on_a_worker_stops_the_search_and_fails_no_trial(inline, monkeypatch):
     run = inline(trials=3)
     with monkeypatch.context() as patch:
-        patch.setattr("qa_models.trainer.save_file", lambda *_: open("/dev/full", "wb", buffering=0).write(b"x"))  # noqa: SIM115
+        patch.setattr("qa_models.trainer.save_file", lambda *_: Path("/dev/full").write_bytes(b"x"))
         with pytest.raises(SearchFailed, match="No space left"):
             run.finish()
     run.restart()
@@ -113,7 +116,12 @@ def test_a_budget_too_small_for_one_training_is_refused(inline, monkeypatch):
 
 def test_trials_that_start_from_a_span_model_share_one(inline, encoders):
     words = dict.fromkeys(["word_vectors", "word_dim", "hidden_size", "char_cnn"])
-    space = words | {"model": "transformer", "encoder": encoders["bert"], "verifier": "shared", "start": "span_model"}
+    space = words | {
+        "model": "transformer",
+        "encoder": encoders["bert"],
+        "verifier": "shared",
+        "start": "span_model",
+    }
     run = inline(space, trials=3).finish()
     assert [(trial.role, trial.needs) for trial in run.trials] == [("span_model", None)] + [("search", 0)] * 3
     assert run.jobs[0] == ("train", 0, 1.0) and not any(trial.bad for trial in run.trials)

@@ -26,7 +26,14 @@ PLAN = Plan([1 / 9, 1 / 3, 1.0], [300, 300, None], finalists=2, seeds=1)
 
 def paused(number, *scores):
     results = [{RUNG_SCORE: score} for score in scores]
-    return Trial(number, state="paused", target=len(scores) - 1, results=results, done=PLAN.rungs[len(scores) - 1], cost=100)
+    return Trial(
+        number,
+        state="paused",
+        target=len(scores) - 1,
+        results=results,
+        done=PLAN.rungs[len(scores) - 1],
+        cost=100,
+    )
 
 
 def finalist(number, f1, auc, **more):
@@ -41,7 +48,14 @@ def task(tmp_path_factory):
     for dropout, epochs in rng.random((400, 2)):
         curve = (1 - abs(dropout - 0.3)) * np.linspace(0.5, 1, 27) + rng.normal(0, 0.01, 27)
         curve[rng.integers(27) :] *= np.nan if dropout > 0.9 else 1
-        rows.append({"hp_dropout": dropout, "hp_epochs": epochs, "valid": curve, "cost": (1 + 3 * epochs) * np.arange(1, 28)})
+        rows.append(
+            {
+                "hp_dropout": dropout,
+                "hp_epochs": epochs,
+                "valid": curve,
+                "cost": (1 + 3 * epochs) * np.arange(1, 28),
+            }
+        )
     pd.DataFrame(rows).to_parquet(path)
     return Task(path)
 
@@ -79,7 +93,11 @@ def test_a_number_of_trials_is_met_exactly_and_the_best_go_furthest(task, count,
 
 def test_on_the_recorded_sweep_a_learner_wins_though_f1_favours_the_others():
     runs = [json.loads(line) for line in RECORDED.read_text().splitlines()]
-    sweep = {run["settings"]["learning_rate"]: run["rungs"] for run in runs if run["data"] == "squad" and len(run["settings"]) == 1}
+    sweep = {
+        run["settings"]["learning_rate"]: run["rungs"]
+        for run in runs
+        if run["data"] == "squad" and len(run["settings"]) == 1
+    }
     learners, rates = {3e-4, 6e-4, 1e-3}, list(sweep)
     assert len(rates) == 8 and max(rates, key=lambda rate: sweep[rate][1]["f1"]) not in learners
     for seed in range(20):
@@ -134,7 +152,13 @@ def test_any_plan_is_a_rising_ladder(trials, trainings, questions):
 
 
 def test_durations():
-    assert [parse_duration(text) for text in ("2h", "90 min", "1h30m", "0.5H", 45)] == [7200, 5400, 5400, 1800, 45]
+    assert [parse_duration(text) for text in ("2h", "90 min", "1h30m", "0.5H", 45)] == [
+        7200,
+        5400,
+        5400,
+        1800,
+        45,
+    ]
     for text in ("2", "soon", "0m", "-1h"):
         with pytest.raises(InputError, match="with its unit"):
             parse_duration(text)
@@ -150,7 +174,11 @@ def test_the_interval_resamples_paragraphs_not_questions():
 def test_gpu_shares_follow_measured_memory():
     small, large = {"model": "recurrent"}, {"model": "transformer"}
     trials = [Trial(0, settings=small, memory=0.09), Trial(1, settings=small), Trial(2, settings=large)]
-    assert [gpu_share(Job("train", t.settings, t.number), trials, Options()) for t in trials] == [1 / 8, 1 / 4, 1]
+    assert [gpu_share(Job("train", t.settings, t.number), trials, Options()) for t in trials] == [
+        1 / 8,
+        1 / 4,
+        1,
+    ]
     assert gpu_share(Job("train", large, 2), trials, Options(gpus_per_trial=0.5)) == 0.5
     assert gpu_share(Job("train", small, 0, out_of_memory=1), trials, Options(gpus_per_trial=0.5)) == 1
     capacity = Capacity([Node(0, 0, 0), Node(32, 0, 1e11), Node(4, 1, 1e10), Node(16, 2, 1e10)], Options(), 1)
@@ -160,5 +188,11 @@ def test_gpu_shares_follow_measured_memory():
 
 
 def test_cpu_trials_share_out_the_cores():
-    cases = [(Node(2, 0, 2e10), 27), (Node(16, 0, 1e11), 100), (Node(16, 0, 1e11), 12), (Node(16, 0, 8e9), 100), (Node(16, 0, 1e11), 1)]
+    cases = [
+        (Node(2, 0, 2e10), 27),
+        (Node(16, 0, 1e11), 100),
+        (Node(16, 0, 1e11), 12),
+        (Node(16, 0, 8e9), 100),
+        (Node(16, 0, 1e11), 1),
+    ]
     assert [thread_count([node], Options(trials=trials)) for node, trials in cases] == [1, 1, 4, 4, 16]

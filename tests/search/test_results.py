@@ -41,12 +41,25 @@ def run(tmp_path_factory):
 def tensorboard(run):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    command = [sys.executable, "-m", "tensorboard.main", "--logdir", run.path, "--host", "127.0.0.1", "--port", str(port)]
+    command = [
+        sys.executable,
+        "-m",
+        "tensorboard.main",
+        "--logdir",
+        run.path,
+        "--host",
+        "127.0.0.1",
+        "--port",
+        str(port),
+    ]
     server = subprocess.Popen(command, stderr=subprocess.DEVNULL)
 
     def get(path, body=None):
+        url, text = f"http://127.0.0.1:{port}/data/{path}", {"Content-Type": "text/plain"}
         with suppress(OSError):
-            return json.load(urllib.request.urlopen(f"http://127.0.0.1:{port}/data/{path}", body and json.dumps(body).encode()))
+            return json.load(
+                urllib.request.urlopen(urllib.request.Request(url, body and json.dumps(body).encode(), text))
+            )
 
     try:
         wait_for(lambda: len(get("runs") or []) == len(run.trials) + 1, 60, every=0.5)
@@ -58,9 +71,16 @@ def tensorboard(run):
 
 def test_hparams_shows_every_trial_column_and_status(run, tensorboard):
     experiment = tensorboard("plugin/hparams/experiment", {"experimentName": ""})
-    assert {info["name"] for info in experiment["hparamInfos"]} == {"optimizer", "weight_decay", "fault", "label"}
+    assert {info["name"] for info in experiment["hparamInfos"]} == {
+        "optimizer",
+        "weight_decay",
+        "fault",
+        "label",
+    }
     statuses = ["STATUS_UNKNOWN", "STATUS_SUCCESS", "STATUS_FAILURE", "STATUS_RUNNING"]
-    groups = tensorboard("plugin/hparams/session_groups", {"allowedStatuses": statuses, "sliceSize": 99})["sessionGroups"]
+    groups = tensorboard("plugin/hparams/session_groups", {"allowedStatuses": statuses, "sliceSize": 99})[
+        "sessionGroups"
+    ]
     assert {trial.state for trial in run.trials} == {"completed", "stopped", "failed"}
     for trial, group in zip(run.trials, groups, strict=True):
         assert group["hparams"] == {"fault": "-"} | trial.params
@@ -72,7 +92,10 @@ def test_hparams_shows_every_trial_column_and_status(run, tensorboard):
 def test_curves_run_on_across_a_pause_and_samples_stay_text(run, tensorboard):
     number = next(trial.number for trial in run.trials if trial.state == "completed")
     name = urllib.parse.quote(next(name for name in tensorboard("runs") if name.startswith(f"curves/{number:03}")))
-    assert [step for _, step, _ in tensorboard(f"plugin/scalars/scalars?run={name}&tag=loss/span")] == [32, 96]
+    assert [step for _, step, _ in tensorboard(f"plugin/scalars/scalars?run={name}&tag=loss/span")] == [
+        32,
+        96,
+    ]
     text = tensorboard(f"plugin/text/text?run={name}&tag=predictions")[0]["text"]
     assert "<table>" in text and "img src" in text and not any(tag in text for tag in ("<img", "<a", "<strong"))
 
@@ -110,11 +133,18 @@ def test_trials_as_csv_frame_and_study(run):
 def test_what_mattered_is_told_apart_from_noise():
     demo, trials = space("demo"), []
     for n in range(40):
-        params = {"optimizer": ["adam", "adadelta"][n % 2], "hidden_size": [32, 48][n // 2 % 2], "dropout": n / 400}
+        params = {
+            "optimizer": ["adam", "adadelta"][n % 2],
+            "hidden_size": [32, 48][n // 2 % 2],
+            "dropout": n / 400,
+        }
         params["learning_rate"] = [0.01, 1.0][n % 2]
         trials.append(Trial(n, params, results=[{"f1_auc": 30 * (n % 2 == 0) + n * 7 % 5}]))
     found = {effect.dimension.name: effect for effect in effects(demo, trials, 0, trials[0])}
     assert found["optimizer"].importance > 0.9 and found["dropout"].importance < 0.1
-    assert "adam (20 trials) leads adadelta (20 trials) by 30.0 on average, which is more than" in found["optimizer"].notes[0]
+    assert (
+        "adam (20 trials) leads adadelta (20 trials) by 30.0 on average, which is more than"
+        in found["optimizer"].notes[0]
+    )
     assert "within the noise" in found["hidden_size"].notes[0] and "low edge" in found["dropout"].notes[0]
     assert all("Too few" in effect.notes[0] for effect in effects(demo, trials[:4], 0, None))

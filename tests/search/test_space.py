@@ -58,7 +58,10 @@ def test_a_written_recipe_reads_back_the_same_under_either_yaml_version(name):
     [
         ("lerning_rate: 0.1", "'lerning_rate'; did you mean 'learning_rate'"),
         ("optimizer: [adam, adadleta]", "did you mean 'adadelta'"),
-        ("optimizer: {adam: {drop_out: 0.1}}", "optimizer: adam: unknown setting 'drop_out'; did you mean 'dropout'"),
+        (
+            "optimizer: {adam: {drop_out: 0.1}}",
+            "optimizer: adam: unknown setting 'drop_out'; did you mean 'dropout'",
+        ),
         ("dropout: {low: 0.5, high: 0.1}", "dropout: low .* less than high"),
         ("dropout: {low: 0, high: 0.5, log: true}", "dropout: a log range needs a low above 0"),
         ("dropout: {low: 0, high: 1.5}", "dropout: should be less than 1"),
@@ -91,9 +94,15 @@ def test_a_starting_recipe_outside_the_space_is_refused(written):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_space_as_windows_saves_it(encoding, written, tmp_path):
     (tmp_path / "my vectors.txt").touch()
-    text = "Model: Recurrent\r\nlearning_rate: 3e-5\r\noptimizer: AdamW\r\nchar_cnn: no\r\nword_vectors: my vectors.txt\r\n"
+    text = "Model: Recurrent\r\nlearning_rate: 3e-5\r\noptimizer: AdamW\r\n"
+    text += "char_cnn: no\r\nword_vectors: my vectors.txt\r\n"
     (point,) = written(text.encode(encoding)).grid
-    expected = {"learning_rate": 3e-5, "optimizer": "adamw", "char_cnn": False, "word_vectors": str(tmp_path / "my vectors.txt")}
+    expected = {
+        "learning_rate": 3e-5,
+        "optimizer": "adamw",
+        "char_cnn": False,
+        "word_vectors": str(tmp_path / "my vectors.txt"),
+    }
     assert point.settings == {"model": "recurrent"} | expected
 
 
@@ -114,25 +123,33 @@ def test_set_takes_numbers_ranges_and_awkward_paths(tmp_path, monkeypatch):
 
 def test_an_override_reaches_only_the_models_that_have_it():
     trials = proposals(space("papers", "encoder=small", "word_vectors=none", "epochs=0.1"), 12)
-    assert [trial.settings.get("encoder", trial.settings.get("word_vectors")) for trial in trials] == ["none"] * 8 + ["small"] * 4
+    assert [trial.settings.get("encoder", trial.settings.get("word_vectors")) for trial in trials] == ["none"] * 8 + [
+        "small"
+    ] * 4
     assert {trial.settings["epochs"] for trial in trials} == {0.1}
 
 
 @given(st.sampled_from(["tpe", "random", "grid"]), st.integers(1, 3), st.integers(1, 3))
 def test_a_finite_space_is_covered_without_repeats(written, kind, kernels, widths):
-    found = written(f"char_cnn: [true, false]\nchar_kernel_size: {[1, 2, 3][:kernels]}\nhidden_size: {[4, 5, 6][:widths]}")
+    found = written(
+        f"char_cnn: [true, false]\nchar_kernel_size: {[1, 2, 3][:kernels]}\nhidden_size: {[4, 5, 6][:widths]}"
+    )
     assert len(found.grid) == (kernels + 1) * widths
     assert len({str(trial.settings) for trial in proposals(found, len(found.grid), kind)}) == len(found.grid)
 
 
 def test_the_sampler_keeps_away_from_divergence(written):
     found = written("dropout: {low: 0, high: 0.9}")
-    trials = proposals(found, 50, score=lambda params: None if params["dropout"] > 0.3 else 1 - abs(params["dropout"] - 0.1))
+    trials = proposals(
+        found, 50, score=lambda params: None if params["dropout"] > 0.3 else 1 - abs(params["dropout"] - 0.1)
+    )
     assert sum(trial.state == "diverged" for trial in trials[20:]) < 8  # Random would give 20 of 30.
 
 
 def test_a_warm_start_tries_the_earlier_best_and_stays_near_it(written):
     earlier = sorted(({"dropout": n / 40} for n in range(40)), key=lambda settings: abs(settings["dropout"] - 0.7))
-    trials = proposals(written("dropout: {low: 0, high: 0.9}"), 4, earlier=earlier, score=lambda p: -abs(p["dropout"] - 0.7))
+    trials = proposals(
+        written("dropout: {low: 0, high: 0.9}"), 4, earlier=earlier, score=lambda p: -abs(p["dropout"] - 0.7)
+    )
     assert trials[0].params == {"dropout": 0.7}
     assert all(abs(trial.params["dropout"] - 0.7) < 0.15 for trial in trials)

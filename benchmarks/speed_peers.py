@@ -1,0 +1,111 @@
+"""The stock ways to prepare, train, predict and search, written as their own documentation shows."""
+
+import tempfile
+import time
+
+import numpy as np
+import torch
+import transformers
+
+from benchmarks.plain import PlainRecurrent, plain_inputs
+from qa_models.scoring import Candidate
+
+
+def plain_updates(trainer, seed=0):
+    """The papers' starter code on our trainer's model and features. Yields each update's rows."""
+    recipe, device = trainer.recipe, trainer.device
+    model = PlainRecurrent(trainer.model).to(device).train()
+    kind = torch.optim.Adadelta if recipe.optimizer == "adadelta" else torch.optim.Adam
+    optimizer = kind(model.parameters(), recipe.peak_rate)
+    averages = [weight.detach().clone() for weight in model.parameters()]
+    rng, count = np.random.default_rng(seed), len(trainer.features.windows)
+    while True:
+        for rows in np.array_split(rng.permutation(count), -(-count // recipe.batch_size)):
+            loss = model(*plain_inputs(trainer.model.collate(trainer.features, rows).to(device)))[1]
+            optimizer.zero_grad()
+            loss.backward()
+            torch.nn.utils.clip_grad_norm_(model.parameters(), recipe.clip_norm)
+            optimizer.step()
+            for average, weight in zip(averages, model.parameters(), strict=True):
+                average.lerp_(weight.detach(), 1 - recipe.weight_average)
+            loss.item()
+            yield rows
+
+
+def stock_features(tokenizer, questions, padding):
+    """Each question is tokenized with its context, in windows of 384 that share 128."""
+    for at in range(0, len(questions), 1000):
+        chunk = questions.items[at : at + 1000]
+        windows = tokenizer(
+            [q.text for q in chunk],
+            [q.context for q in chunk],
+            truncation="only_second",
+            max_length=384,
+            stride=128,
+            padding=padding,
+            return_overflowing_tokens=True,
+            return_offsets_mapping=True,
+        )
+        for n, owner in enumerate(windows["overflow_to_sample_mapping"]):
+            answer, offsets, parts = chunk[owner].located, windows["offset_mapping"][n], windows.sequence_ids(n)
+            first = parts.index(1)
+            last = len(parts) - 1 - parts[::-1].index(1)
+            start = end = 0
+            if answer and offsets[first][0] <= answer.start and answer.start + len(answer.text) <= offsets[last][1]:
+                start = next(i for i in range(first, last + 1) if offsets[i][1] > answer.start)
+                end = next(i for i in range(last, first - 1, -1) if offsets[i][0] < answer.start + len(answer.text))
+            inputs = {name: windows[name][n] for name in tokenizer.model_input_names}
+            yield inputs | {"start_positions": start, "end_positions": end}, at + owner, offsets, first, last
+
+
+def stock_arguments(device, **changes):
+    quiet = {"report_to": [], "disable_tqdm": True, "save_strategy": "no", "logging_strategy": "no"}
+    sizes = {"per_device_train_batch_size": 16, "use_cpu": device == "cpu"}
+    return transformers.TrainingArguments(tempfile.gettempdir(), **quiet | sizes | changes)
+
+
+def stock_model(encoder):
+    return transformers.AutoModelForQuestionAnswering.from_pretrained(encoder, use_kernels=False)
+
+
+def trainer_tokens_per_second(encoder, questions, device, seconds, grouped, bf16):
+    """Real tokens a second through Hugging Face's Trainer, after its first steps."""
+    tokenizer = transformers.AutoTokenizer.from_pretrained(encoder)
+    rows = [feature[0] for feature in stock_features(tokenizer, questions, False if grouped else "max_length")]
+    marks, tokens = [], []
+
+    class Timed(transformers.Trainer):
+        def training_step(self, model, inputs, *rest, **options):
+            marks.append(time.perf_counter())
+            tokens.append(inputs["attention_mask"].sum())
+            self.control.should_training_stop = len(marks) > 4 and marks[-1] - marks[2] > seconds
+            return super().training_step(model, inputs, *rest, **options)
+
+    order = {"train_sampling_strategy": "group_by_length"} if grouped else {}
+    collator = transformers.DataCollatorWithPadding(tokenizer, pad_to_multiple_of=8 if bf16 else None)
+    arguments = stock_arguments(device, bf16=bf16, num_train_epochs=1000, **order)
+    Timed(stock_model(encoder), arguments, collator, rows).train()
+    return int(sum(tokens[2:-1])) / (marks[-1] - marks[2])
+
+
+@torch.no_grad()
+def stock_predict(model, tokenizer, questions):
+    """Padded batches of 8, then the 20 best starts and ends of each window tried in pairs."""
+    features, best = list(stock_features(tokenizer, questions, "max_length")), {}
+    model.eval()
+    for at in range(0, len(features), 8):
+        batch = features[at : at + 8]
+        inputs = {
+            name: torch.tensor([f[0][name] for f in batch]).to(model.device) for name in tokenizer.model_input_names
+        }
+        output = model(**inputs)
+        logits = zip(output.start_logits.cpu().numpy(), output.end_logits.cpu().numpy(), strict=True)
+        for (_, owner, offsets, first, last), (start, end) in zip(batch, logits, strict=True):
+            pairs = ((i, j) for i in np.argsort(-start)[:20].tolist() for j in np.argsort(-end)[:20].tolist())
+            spans = [(start[i] + end[j], i, j) for i, j in pairs if first <= i <= j <= min(last, i + 29)]
+            score, i, j = max(spans, default=(-1e9, first, first))
+            doubt = float(torch.tensor(start[0] + end[0] - score).sigmoid())
+            text = questions[owner].context[offsets[i][0] : offsets[j][1]]
+            if owner not in best or score > best[owner].score:
+                best[owner] = Candidate(text, offsets[i][0], offsets[j][1], score, doubt)
+    return [best[number] for number in range(len(questions))]
