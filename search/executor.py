@@ -75,7 +75,7 @@ class _Dispatcher(tune.search.Searcher):
         job.gpus = gpu_share(job, coordinator.trials, coordinator.options) if self.capacity.on_gpus else 0.0
         if not self.capacity.fits(job, coordinator.active):
             return None
-        self.share += 0.2 * ((job.gpus or 1.0) - self.share)
+        self.share = job.gpus or 1.0
         coordinator.start(job)
         self.jobs[trial_id] = job
         run = (coordinator.folder.uri, coordinator.manifest.id, coordinator.options.checkpoint_seconds)
@@ -95,7 +95,7 @@ class _Dispatcher(tune.search.Searcher):
 
     def _ask_for_nodes(self) -> None:
         """Tasks that wait for a worker make the autoscaler add one. Unlike a request, they die with the driver."""
-        slots, active = self.capacity.slots(1 / 8), len(self.coordinator.active)
+        slots, active = self.capacity.slots(self.share), len(self.coordinator.active)
         full = self.starved and (active >= slots or bool(self.coordinator.waiting))
         room = min(self.capacity.most - slots, self.coordinator.left().trials + len(self.coordinator.waiting))
         wanted = int(max(min(room, max(2, slots)), not slots)) if full else 0

@@ -13,10 +13,17 @@ QUIET = {
 }
 
 
+# A default route into a cable that ends in the same namespace: the host looks networked, and is not.
+_DEAD_END = """
+    ip link add out type veth peer name end && ip addr add 192.0.2.1/24 dev out
+    ip link set end up && ip link set out up && ip route add default dev out
+"""
+
+
 @cache
-def loopback_only():
-    """The start of a command line that leaves a command no network but loopback, where that is possible."""
+def loopback_only(dead_end=False):
+    """The start of a command line that leaves a command no way off this machine, where that is possible."""
     prefix = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
-    prefix += ["sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+    prefix += ["sh", "-ec", f'ip link set lo up; {_DEAD_END if dead_end else ""} exec "$@"', "sh"]
     works = shutil.which("unshare") and subprocess.run([*prefix, "true"], capture_output=True).returncode == 0
     return prefix if works else []

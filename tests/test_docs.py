@@ -58,7 +58,11 @@ def test_a_users_own_model_joins_a_search(tmp_path):
 
 def test_the_demo_beats_answering_nothing_and_the_python_examples_run_on_it(tmp_path, monkeypatch):
     out, err = qasearch("run", "demo", "--out", "runs/demo", cwd=tmp_path, timeout=600)
-    assert "generated" in out and "qasearch predict runs/demo/best/model" in out and "\x1b" not in out + err
+    assert (
+        out.startswith("demo on generated data")
+        and "qasearch predict runs/demo/best/model" in out
+        and "\x1b" not in out + err
+    )
     monkeypatch.chdir(tmp_path)
     found = {}
     for example in [

@@ -44,8 +44,8 @@ def write_space(folder, **changes):
     return folder / "space.yaml"
 
 
-def start(*arguments, isolated=True, **options):
-    command = [*(loopback_only() if isolated else []), sys.executable, "-m", "search", *map(str, arguments)]
+def start(*arguments, dead_end=False, **options):
+    command = [*loopback_only(dead_end), sys.executable, "-m", "search", *map(str, arguments)]
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
 
 

@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+import unicodedata
 from itertools import zip_longest
 from typing import Any
 
@@ -66,6 +67,16 @@ def _offset(value: Any, place: str) -> int | None:
     if text and not number:
         raise InputError(f"{place}: answer_start should be a whole number, found {text[:40]!r}")
     return int(re.sub(r"[^-\d]", "", number[1])) if number else None
+
+
+def as_in_context(text: str, context: str) -> str:
+    """`text` as the context spells it, if they differ only in the kind of space or in how accents are coded."""
+    if text not in context:
+        for form in ("NFC", "NFD"):
+            words = unicodedata.normalize(form, text).split()
+            if found := re.search(r"\s+".join(map(re.escape, words)), context):
+                return found[0]
+    return text
 
 
 def locate(text: str, stated: int | None, context: str) -> int:

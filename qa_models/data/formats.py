@@ -149,8 +149,9 @@ def _sheet_rows(text: IO[str], path: Path) -> Iterator[Row]:
             place, line = f"{path}, line {line}", header_line + reader.line_num + 1
             if any(cell.strip() for cell in cells[width:]):
                 raise InputError(f"{place}: has more cells than the header; quote text that holds {delimiter!r}")
-            if any(cell.strip() for cell in cells) and cells != header:
-                yield place, dict.fromkeys(names, "") | dict(zip(names, cells, strict=False))
+            row = dict.fromkeys(names, "") | dict(zip(names, cells, strict=False))
+            if cells != header and any(row.get(name, "").strip() for name in ("context", "question", "answers")):
+                yield place, row
     except csv.Error as error:
         raise InputError(f"{path}, line {line}: a quotation mark is not closed or not doubled ({error})") from None
 

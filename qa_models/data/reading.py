@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from qa_models.data.answers import as_text, locate, stated_answers
+from qa_models.data.answers import as_in_context, as_text, locate, stated_answers
 from qa_models.data.formats import Row, file_rows
 from qa_models.data.questions import Answer, Question, Questions
 from qa_models.errors import InputError, some
@@ -133,6 +133,7 @@ def _answers(row: dict[str, Any], context: str, place: str, reading: Reading) ->
         raise InputError(f"{place}: is_impossible is {contradiction}")
     answers = []
     for text, offset in stated:
+        text = as_in_context(text, context)
         start = locate(text, offset, context)
         reading.moved_offsets += offset is not None and start not in (offset, -1)
         answers.append(Answer(text, start))

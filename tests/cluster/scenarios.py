@@ -141,6 +141,9 @@ def aws(network):
     user.up()
     user.qasearch("resume", out)
     after = user.collect(out)
+    runs = "curl -s localhost:6006/data/runs"
+    watch = f"tensorboard --logdir {out} & until {runs} | grep curves/003; do sleep 1; done; kill $!"
+    assert "curves/000" in user.laptop.run("ray", "exec", "cluster.yaml", watch, timeout=120)
     for earlier, later in zip(before["trials"], after["trials"], strict=False):
         assert later["params"] == earlier["params"] and later["rungs"][: len(earlier["rungs"])] == earlier["rungs"]
     user.down()

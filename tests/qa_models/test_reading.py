@@ -113,6 +113,12 @@ def test_offsets_move_to_the_occurrence_that_was_meant():
     assert read_file(CASES / "same/offsets-all-zero.json").moved_offsets == 3
 
 
+def test_an_answer_typed_with_other_spaces_or_accents_takes_the_contexts_spelling(tmp_path):
+    cells = [["By Zoe\u0308\xa0Marchetti\r\nJr.", "Who?", "Zo\xeb Marchetti Jr.", "1"], ["", "", "", "2"]]
+    (tmp_path / "q.csv").write_bytes(sheet(("context", "question", "answer", "row"), cells=cells).encode())
+    assert [q.answers for q in read_file(tmp_path / "q.csv").questions] == [(Answer(cells[0][0][3:], 3),)]
+
+
 def test_a_few_lost_answers_are_listed_and_kept(tmp_path):
     cells = [[f"Fact {n}", "Which?", str(n) if n else "N/A"] for n in range(10)]
     (tmp_path / "q.csv").write_text(sheet(cells=cells))

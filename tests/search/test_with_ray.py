@@ -1,6 +1,5 @@
 """Searches on real Ray, through the command line."""
 
-import ipaddress
 import json
 import os
 import random
@@ -18,28 +17,21 @@ from tests.isolation import loopback_only
 from tests.toy_search import alive, qasearch, read_trace, start, wait_for, write_space
 
 
+@pytest.mark.skipif(os.geteuid() != 0 or not loopback_only(), reason="needs root, to look into a network namespace")
 def test_embedded_ray_stays_on_loopback_refuses_a_second_driver_and_leaves_nothing_behind(tmp_path):
-    space, out, trace = (
-        write_space(tmp_path, trace=str(tmp_path / "trace"), pause=0.05, epochs=30),
-        tmp_path / "run",
-        tmp_path / "trace",
-    )
-    # With no way out, a call to a metadata address would count as a packet that found no route.
-    driver = start("run", space, "--out", out, "--trials", 3)
+    out, trace = tmp_path / "run", tmp_path / "trace"
+    space = write_space(tmp_path, trace=str(trace), pause=0.05, epochs=30)
+    driver = start("run", space, "--out", out, "--trials", 3, dead_end=True, env=os.environ | {"HOME": str(tmp_path)})
+
+    def inside(*command):
+        return subprocess.check_output(["nsenter", "-t", str(driver.pid), "-n", *command], text=True).splitlines()
+
     try:
         wait_for(lambda: read_trace(trace))
-        family = [psutil.Process(driver.pid), *psutil.Process(driver.pid).children(recursive=True)]
-        listening = subprocess.run(
-            ["nsenter", "-t", str(driver.pid), "-n", "ss", "-Hltn"], capture_output=True, text=True
-        )
-        if loopback_only() and listening.returncode == 0:
-            hosts = [
-                line.split()[3].rpartition(":")[0].strip("[]").removeprefix("::ffff:")
-                for line in listening.stdout.splitlines()
-            ]
-            assert hosts and all(host != "*" and ipaddress.ip_address(host).is_loopback for host in hosts), hosts
-            names, values = (line.split() for line in open(f"/proc/{driver.pid}/net/snmp").readlines()[:2])  # noqa: SIM115
-            assert dict(zip(names, values, strict=True))["OutNoRoutes"] == "0"
+        family = psutil.Process(driver.pid).children(recursive=True)
+        listening = [line.split()[3].rpartition(":")[0] for line in inside("ss", "-Hltn")]
+        assert listening and set(listening) <= {"127.0.0.1", "[::1]", "[::ffff:127.0.0.1]"}
+        assert inside("ip", "-4", "neigh", "show", "dev", "out") == []  # Any packet outwards would leave an entry.
         assert search.status(out)["state"] == "running"
         assert list(out.glob("curves/*/events*"))
         assert "another driver" in qasearch("resume", out, status=2)[1]
