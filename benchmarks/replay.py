@@ -83,7 +83,8 @@ def scale():
         f"Decisions at 1,000 trials: median {np.median(last):.1f} ms, 99th percentile {np.percentile(last, 99):.1f} ms"
     )
     outcome = our_search(task, 256, 0, seconds=2.5, sampler="random")
-    print(f"256 workers, {len(outcome.trials):,} trials: {outcome.compute / 256 / outcome.clock:.1%} busy")
+    busy = f"{outcome.compute / 256 / outcome.clock:.1%} busy, {outcome.busy_while_starting:.1%} until the last start"
+    print(f"256 workers, {len(outcome.trials):,} trials: {busy}")
 
 
 if __name__ == "__main__":

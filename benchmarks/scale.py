@@ -25,7 +25,8 @@ from qa_models.data.reading import read_file
 from qa_models.features.subwords import load_subwords
 from qa_models.features.windows import build_features
 from qa_models.recipes import TransformerRecipe
-build_features(read_file(sys.argv[1]).questions, load_subwords("{TINY_BERT}"), TransformerRecipe(model="transformer"), True)
+questions = read_file(sys.argv[1]).questions
+build_features(questions, load_subwords("{TINY_BERT}"), TransformerRecipe(model="transformer"), True)
 """
 
 
@@ -71,10 +72,8 @@ def trials(folder, count):
                 for name in names
                 if Path(top, name).exists()
             )
-            print(
-                f"{started} trials: {each:.2f} s each, driver {driver.memory_info().rss / 1e6:.0f} MB, disk {disk / 1e6:.1f} MB",
-                flush=True,
-            )
+            memory = driver.memory_info().rss
+            print(f"{started} trials: {each:.2f} s each, driver {memory / 1e6:.0f} MB, disk {disk / 1e6:.1f} MB")
         time.sleep(1)
     assert search.status(out)["state"] == "finished"
     for verb in ("report", "status"):

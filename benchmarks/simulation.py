@@ -75,6 +75,7 @@ class Outcome:
     clock: float = 0.0
     trials: list[Trial] = field(default_factory=list)
     decisions: list[float] = field(default_factory=list)  # seconds that each one took
+    busy_while_starting: float = 1.0  # the share of worker time in use, up to the start of the last trial
 
 
 def our_search(
@@ -104,6 +105,7 @@ def our_search(
                 if len(used) == len(task.points):
                     used.clear()
                 trials.append(trial)
+                busy = (spent - owed) / workers / now if now else 1.0
                 rows.append(task.nearest(trial.params, used))
             else:
                 trial = decision.trial
@@ -127,4 +129,5 @@ def our_search(
             for lost in asha.hopeless(trials, plan, left):
                 lost.state = "stopped"
     finalists = rung_order(trials, plan.top)
-    return Outcome(task.beaten_by(rows[finalists[0].number]) if finalists else 100.0, spent, now, trials, decisions)
+    beaten_by = task.beaten_by(rows[finalists[0].number]) if finalists else 100.0
+    return Outcome(beaten_by, spent, now, trials, decisions, busy)

@@ -48,11 +48,12 @@ def ours(name, changes, device, seconds):
 def plain(name, changes, device, seconds):
     from unittest import mock
 
+    from benchmarks.plain import PlainRecurrent
     from benchmarks.speed_peers import plain_updates
 
     with mock.patch("qa_models.trainer.keep_freed_memory"):  # That is one of our own measures.
         trainer = make_trainer(name, changes, device)
-    updates, lengths, tokens = plain_updates(trainer), trainer.features.lengths, 0
+    updates, lengths, tokens = plain_updates(trainer, PlainRecurrent(trainer.model)), trainer.features.lengths, 0
     next(updates)
     began = time.perf_counter()
     while time.perf_counter() - began < seconds:

@@ -7,18 +7,18 @@ import numpy as np
 import torch
 import transformers
 
-from benchmarks.plain import PlainRecurrent, plain_inputs
+from benchmarks.plain import plain_inputs
 from qa_models.scoring import Candidate
 
 
-def plain_updates(trainer, seed=0):
-    """The papers' starter code on our trainer's model and features. Yields each update's rows."""
+def plain_updates(trainer, model):
+    """The papers' starter code with a plain model on our trainer's features. Yields each update's rows."""
     recipe, device = trainer.recipe, trainer.device
-    model = PlainRecurrent(trainer.model).to(device).train()
+    model.to(device).train()
     kind = torch.optim.Adadelta if recipe.optimizer == "adadelta" else torch.optim.Adam
     optimizer = kind(model.parameters(), recipe.peak_rate)
     averages = [weight.detach().clone() for weight in model.parameters()]
-    rng, count = np.random.default_rng(seed), len(trainer.features.windows)
+    rng, count = np.random.default_rng(recipe.seed), len(trainer.features.windows)
     while True:
         for rows in np.array_split(rng.permutation(count), -(-count // recipe.batch_size)):
             loss = model(*plain_inputs(trainer.model.collate(trainer.features, rows).to(device)))[1]

@@ -38,7 +38,7 @@ def train(recipe: Recipe, splits: Splits, out: Path, data: str, device: str | No
             write_json(out / UNFINISHED, identity)
             try:
                 scores = _train(recipe, splits, out, data, device)
-            except Exception:
+            except BaseException:
                 if not any(out.rglob("*.safetensors")):  # Nothing to continue from: leave the folder free.
                     remove(out / "span-model")
                     remove(out / UNFINISHED)

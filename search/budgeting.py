@@ -54,7 +54,7 @@ def announce(plan: Plan, trials: float, cost: float, workers: int, seconds: floa
     lines = []
     if cost:
         trainings = seconds * workers / cost
-        closing = plan.finalists / 2 + CONFIRMED * (plan.seeds - 1)
+        closing = plan.finalists * 2 / 3 + CONFIRMED * (plan.seeds - 1)
         trials = min(trials, max(1, math.floor((trainings - closing) / plan.cost_per_trial())))
         lines.append(
             f"One full training takes about {show_duration(cost)}, so the budget is worth {trainings:.1f} of them."

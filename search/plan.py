@@ -55,7 +55,9 @@ def make_plan(
     size = min(trainings or math.inf, (trials or math.inf) * Plan(rungs, [], 1, 1).cost_per_trial())
     if seeds is None:
         seeds = 1 if size < 12 or sequential < 5 else 2 if size < 24 else 3
-    return Plan(rungs, [*scored, None], finalists=2 if trainings is None or size >= 4 or seeds > 1 else 1, seeds=seeds)
+    # The last third of training still reorders the leaders, so a good part of the budget goes to finishing several.
+    finalists = max(2, round(size / 3)) if trainings is None or size >= 4 or seeds > 1 else 1
+    return Plan(rungs, [*scored, None], finalists, seeds)
 
 
 def full_length_plan(trials: int, seeds: int | None) -> Plan:

@@ -22,7 +22,7 @@ from search.trials import Trial
 
 SAMPLERS = ("tpe", "random", "grid")
 RANDOM_TRIALS = 6  # before TPE takes over
-GOOD_SHARE = 0.15  # of the trials, which TPE tries to resemble
+GOOD_SHARE = 0.1  # of the trials, which TPE tries to resemble
 MAX_VIEW = 160  # trials that TPE is shown: the best, and an even sample of the rest
 
 

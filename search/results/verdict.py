@@ -11,6 +11,7 @@ from qa_models.scoring import grade_candidates
 from search.plan import CONFIRMED
 from search.ranking import seed_scores, standings
 from search.run_folder import VERDICT, trial_path
+from search.space import Space
 from search.study import Study
 from search.trials import Trial
 
@@ -72,6 +73,7 @@ def write_verdict(study: Study, elapsed: float) -> None:
         "over_start": lead_over(_start(chosen)),
         "over_runner_up": lead_over(chosen[1] if len(chosen) > 1 else None),
         "trials": len(searched),
+        "exhausted": len(searched) == len(Space(folder.manifest.space).grid or ()),
         "elapsed": elapsed,
         "compute": sum(trial.seconds for trial in trials),
         "saved": sum(trial.seconds_to(1) for trial in searched if trial.state == "stopped"),

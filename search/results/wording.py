@@ -36,7 +36,7 @@ def verdict_lines(verdict: Mapping[str, Any]) -> list[str]:
     lines = [
         f"Winner: trial {verdict['winner']}  {params_text(verdict['params'])}".rstrip(),
         f"Test F1 {interval(verdict['test_f1'])}, exact match {test['exact']:.1f}, "
-        f"on {test['total']:,} questions of {verdict['data']} that chose nothing.",
+        f"on {test['total']:,} held-out questions that chose nothing.",
         f"Answering nothing scores {test['abstain_f1']:.1f}. "
         + (
             f"The winner gains {interval(gain, '+')}."
@@ -50,12 +50,13 @@ def verdict_lines(verdict: Mapping[str, Any]) -> list[str]:
     elif verdict["start_name"]:
         lines.append(f"The winner is the starting recipe {verdict['start_name']}.")
     if second := verdict["over_runner_up"]:
-        apart = "can" if second["low"] > 0 or second["high"] < 0 else "cannot"
-        seeds = f"{verdict['seeds']} seeds each" if verdict["seeds"] > 1 else "one seed each"
-        lines.append(
-            f"Lead over the runner-up, trial {second['trial']}: {interval(second, '+')}. "
-            f"They {apart} be told apart ({seeds})."
-        )
+        if second["low"] <= 0 <= second["high"]:
+            apart = "They cannot be told apart."
+        elif verdict["seeds"] > 1:
+            apart = f"They can be told apart, over {verdict['seeds']} seeds each."
+        else:
+            apart = "These two models can be told apart, though another seed might change that."
+        lines.append(f"Lead over the runner-up, trial {second['trial']}: {interval(second, '+')}. {apart}")
     lines.append(
         f"{verdict['trials']} trials took {show_duration(verdict['elapsed'])}, and {show_duration(verdict['compute'])} "
         f"of worker time; stopping early saved about {show_duration(verdict['saved'])}."
@@ -86,7 +87,8 @@ def next_commands(folder: str, verdict: Mapping[str, Any]) -> list[str]:
     commands = [
         ["qasearch", "predict", f"{local}/model", *trust, "--question", "...", "--context", "..."],
         ["tensorboard", "--logdir", folder],
-        ["qasearch", "resume", folder, "--trials", str(2 * verdict["trials"])],
     ]
+    if not verdict["exhausted"]:
+        commands.append(["qasearch", "resume", folder, "--trials", str(2 * verdict["trials"])])
     fetch = [["qasearch", "fetch", folder, "--out", local]] if "://" in folder else []
     return [shlex.join(command) for command in fetch + commands]

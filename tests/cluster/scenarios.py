@@ -111,6 +111,16 @@ def on_prem(network):
     assert "Ray job" in user.launch(f"{SHARED}/run", "--threads", 2)
     user.lose_a_worker(lambda host: host.destroy())
     user.collect(f"{SHARED}/run")
+
+    # The same cluster as an existing one: by its Jobs address, and by RAY_ADDRESS on one of its nodes.
+    head, out = network.hosts[addresses[0]], f"{SHARED}/by-address"
+    write_space(head.home / "mine")
+    for command in (
+        f"qasearch run mine/space.yaml --trials 1 --out {out} --cluster http://127.0.0.1:8265",
+        f"until qasearch status {out} | grep Winner; do sleep 1; done; sleep 1; qasearch resume {out} --trials 2",
+    ):
+        head.run("bash", "-lc", command)
+    assert [trial["state"] for trial in user.status(out)["trials"]] == ["completed"] * 2
     user.down()
 
 

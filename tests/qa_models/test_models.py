@@ -77,7 +77,7 @@ def test_recurrent_layers_match_plain_pytorch_in_output_and_gradient(settings, r
     with torch.no_grad():  # Larger weights make pointers move, so rows converge at different iterations.
         for weight in ours.parameters():
             weight.add_(0.4 * torch.randn_like(weight))
-    plain, batch = PlainRecurrent(ours.double()), first_batch(trainer, 24)
+    plain, batch = PlainRecurrent(ours.double()).double(), first_batch(trainer, 24)
     expected, expected_loss = plain(*plain_inputs(batch))
     output, loss = ours(batch), ours.losses(batch)["total"]
     mask = batch.paragraph_mask[batch.paragraph_of]

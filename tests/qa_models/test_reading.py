@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import lzma
+import zipfile
 from pathlib import Path
 
 import pandas as pd
@@ -56,7 +57,14 @@ def test_a_broken_file_is_refused_with_its_place_and_cause(name, cause):
         read_file(CASES / f"refused/{name}.json")
 
 
+def zipped(content):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        archive.writestr("questions.csv", content)
+    return buffer.getvalue()
+
+
 SAVED = {
+    "questions.zip": zipped(sheet()),
     "excel-unicode.txt": sheet(delimiter="\t").encode("utf-16"),
     "titled.CSV": sheet(("Context ", "QUESTION", "Answer Text"), above=[["My questions"], []]).encode(),
     "sep-line.csv": ("sep=;\r\n" + sheet(delimiter=";", quoting=csv.QUOTE_ALL)).encode(),

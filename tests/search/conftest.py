@@ -15,13 +15,17 @@ from tests.toy_search import write_space
 class Inline:
     """A search with the real coordinator, study and worker, but with jobs run in this process."""
 
-    def __init__(self, folder, space=None, **options):
-        self.path = folder / "run"
+    def __init__(self, path):
+        self.path, self.jobs, manifest = path, [], RunFolder(path).manifest
+        self.worker = Worker(str(path), manifest.id, manifest.options.checkpoint_seconds)
+        self.restart()
+
+    @classmethod
+    def new(cls, folder, space=None, **options):
         file = write_space(folder, **(space or {}))
         manifest, splits = define_search(file, DataSource(), {}, Options(**options), None)
-        write_search(RunFolder(self.path), manifest, splits, portable=False)
-        self.worker, self.jobs = Worker(str(self.path), manifest.id, manifest.options.checkpoint_seconds), []
-        self.restart()
+        write_search(RunFolder(folder / "run"), manifest, splits, portable=False)
+        return cls(folder / "run")
 
     def restart(self):
         folder = RunFolder(self.path)
@@ -42,4 +46,4 @@ class Inline:
 
 @pytest.fixture
 def inline(tmp_path_factory):
-    return lambda space=None, **options: Inline(tmp_path_factory.mktemp("search"), space, **options)
+    return lambda space=None, **options: Inline.new(tmp_path_factory.mktemp("search"), space, **options)

@@ -9,12 +9,15 @@ import optuna
 import pytest
 
 import search
+from qa_models.data.splits import DataSource
 from qa_models.errors import InputError
 from search import study as study_module
-from search.definition import refuse_changes, update_search
+from search.definition import define_search, refuse_changes, update_search
 from search.errors import SearchFailed
 from search.results.verdict import write_verdict
-from search.run_folder import RunFolder
+from search.run_folder import Options, RunFolder
+from search.sampler import Sampler
+from search.space import Space
 from tests.toy_search import read_trace
 
 
@@ -84,6 +87,13 @@ def test_extending_keeps_every_result(inline):
     run.jobs.clear()
     assert outcome(run.finish().trials)[:3] == before and len(run.trials) == 7
     assert all(number >= 3 for kind, number, _ in run.jobs if kind == "train")
+
+
+def test_a_warm_start_begins_at_the_earlier_best(inline):
+    earlier = inline(trials=3).finish()
+    manifest, _ = define_search(earlier.path.parent / "space.yaml", DataSource(), {}, Options(seed=1), earlier.path)
+    _, first = Sampler(Space(manifest.space), "tpe", 1, manifest.earlier).propose([])
+    assert first.params == max(earlier.trials, key=lambda trial: (len(trial.results), trial.metrics["f1_auc"])).params
 
 
 def test_each_kind_of_fault_gets_its_own_treatment(inline, tmp_path, monkeypatch):

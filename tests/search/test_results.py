@@ -30,7 +30,7 @@ FORMULA = "=1+1"
 def run(tmp_path_factory):
     optimizer = {"adam": {"weight_decay": [0.1, 0.2]}, "adadelta": {"fault": ["none", "error"]}}
     settings = {"optimizer": optimizer, "label": [MARKUP, FORMULA], "learning_rate": 0.05}
-    run = Inline(tmp_path_factory.mktemp("search"), settings, sampler="grid").finish()
+    run = Inline.new(tmp_path_factory.mktemp("search"), settings, sampler="grid").finish()
     write_verdict(run.study, 1.0)
     write_report(run.study, finished=True)
     run.study.note(state="finished")

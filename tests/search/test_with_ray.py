@@ -1,6 +1,5 @@
 """Searches on real Ray, through the command line."""
 
-import json
 import os
 import random
 import signal
