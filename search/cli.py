@@ -167,6 +167,8 @@ def predict(
     if out:
         answered = sum(map(bool, predictions))
         print(f"{out}: {len(predictions):,} questions, of which {answered:,} were given an answer")
+        if not answered:
+            print("The model abstained on all of them. --threshold 1 makes it give its best span.")
     else:
         _print_json({p.id: p.text for p in predictions} if file else vars(predictions[0]))
 
