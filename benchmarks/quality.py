@@ -2,9 +2,8 @@
 
     python -m benchmarks.quality [--seeds 5]
 
-Batches of like length, one dropout mask for each distinct word, and bf16 are set against the plain
-model with shuffled batches in fp32. The data is generated, with a vocabulary so small that masks are
-shared far more than in real text.
+Batches of like length, paragraphs encoded once, and bf16 are set against the plain
+model with shuffled batches in fp32, on the generated data.
 """
 
 import argparse

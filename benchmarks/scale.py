@@ -37,7 +37,8 @@ def timed(label, *arguments):
     )
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0
-    print(f"{label}: {time.perf_counter() - began:.1f} s, {usage.ru_maxrss / 1e6:.2f} GB", flush=True)
+    cpu = usage.ru_utime + usage.ru_stime
+    print(f"{label}: {time.perf_counter() - began:.1f} s, {cpu:.1f} CPU-s, {usage.ru_maxrss / 1e6:.2f} GB", flush=True)
 
 
 def data(folder, most):

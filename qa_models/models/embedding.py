@@ -53,8 +53,14 @@ class Embedding(nn.Module):
         self.project = nn.Linear(width + recipe.char_cnn * recipe.char_channels, recipe.hidden_size, bias=False)
         self.highway = nn.Sequential(Highway(recipe.hidden_size), Highway(recipe.hidden_size))
 
-    def forward(self, words: Tensor, chars: Tensor) -> Tensor:  # [words], [words, characters]
-        x = self.dropout(self.learned(words) if self.learned else F.embedding(words, self.fixed))
-        if self.char_cnn:
-            x = torch.cat([x, self.char_cnn(chars)], -1)
-        return self.highway(self.project(x))
+    def forward(self, words: Tensor, chars: Tensor, *texts: Tensor) -> list[Tensor]:
+        """Each of `texts` holds indexes into the distinct `words` and their `chars`."""
+        vectors = self.learned(words) if self.learned else F.embedding(words, self.fixed)
+        from_vector, from_chars = self.project.weight.tensor_split([vectors.shape[1]], 1)
+        # A word's spelling is the same wherever it stands, so the CNN reads each word once.
+        spelled = F.linear(self.char_cnn(chars), from_chars) if self.char_cnn else None
+        embedded = []
+        for text in texts:
+            x = F.linear(self.dropout(F.embedding(text, vectors)), from_vector)
+            embedded.append(self.highway(x if spelled is None else x + F.embedding(text, spelled)))
+        return embedded

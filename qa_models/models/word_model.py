@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
-from torch.nn import functional as F
 
 from qa_models.data.splits import Splits
 from qa_models.features.batches import Batch, place, round_up, window_layout
@@ -43,9 +42,8 @@ class WordModel(QAModel):
 
     def embed(self, batch: WordBatch) -> tuple[Tensor, Tensor]:
         """The paragraphs and the questions, with `hidden_size` numbers for each word."""
-        # A word's vector does not depend on its place, so it is computed once and looked up.
-        table = self.embedding(batch.words, batch.chars)
-        return F.embedding(batch.paragraphs, table), F.embedding(batch.questions, table)
+        paragraphs, questions = self.embedding(batch.words, batch.chars, batch.paragraphs, batch.questions)
+        return paragraphs, questions
 
     @classmethod
     def make_tokenizer(cls, recipe: WordRecipe, splits: Splits) -> Words:
