@@ -75,6 +75,19 @@ def trainer_tokens_per_second(encoder, questions, device, seconds, grouped, bf16
     marks, tokens = [], []
 
     class Timed(transformers.Trainer):
+        def _get_train_sampler(self, *arguments):
+            """Its own batches, shuffled: grouping puts the longest first, which would skew a short timing."""
+            rows = list(super()._get_train_sampler(*arguments))
+            return (
+                np.random.default_rng(0)
+                .permutation(np.reshape(rows[: len(rows) // 16 * 16], (-1, 16)))
+                .ravel()
+                .tolist()
+            )
+
+        def log(self, *_):
+            pass
+
         def training_step(self, model, inputs, *rest, **options):
             marks.append(time.perf_counter())
             tokens.append(inputs["attention_mask"].sum())
