@@ -16,7 +16,7 @@ $(VENV)/.dev: $(VENV)/.installed
 	touch $@
 
 demo: install
-	$(BIN)/qasearch run demo --out runs/demo-$$(date +%Y%m%d-%H%M%S)
+	$(BIN)/qasearch run demo --out runs/demo$$([ ! -e runs/demo ] || date +-%Y%m%d-%H%M%S)
 
 test: $(VENV)/.dev
 	$(BIN)/pytest
