@@ -210,7 +210,8 @@ def _print_json(value: Any) -> None:
 def main() -> None:
     from search.terminal import errors, say
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in (signal.SIGINT, signal.SIGTERM):  # A shell starts its background jobs with SIGINT ignored.
+        signal.signal(number, signal.default_int_handler)
     try:
         app()  # Typer turns an interrupt into status 130.
     except (InputError, SearchFailed, Diverged, OSError) as error:
