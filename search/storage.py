@@ -56,8 +56,11 @@ class ObjectStorage(Storage):
         self.uri, self.local = uri, Path(self.scratch.name)
         self.fs: Any
         try:
-            if uri.startswith("s3://") and (endpoint := os.environ.get("AWS_ENDPOINT_URL")):
-                self.fs, self.root = fs.S3FileSystem(endpoint_override=endpoint), uri.removeprefix("s3://")
+            if uri.startswith("s3://"):
+                self.root, endpoint = uri.removeprefix("s3://"), os.environ.get("AWS_ENDPOINT_URL")
+                region = None if endpoint else fs.resolve_s3_region(urlsplit(uri).netloc)
+                patient = fs.AwsStandardS3RetryStrategy(max_attempts=8)  # A short outage should not stop a search.
+                self.fs = fs.S3FileSystem(endpoint_override=endpoint, region=region, retry_strategy=patient)
             else:
                 self.fs, self.root = fs.FileSystem.from_uri(uri)
             self.names()

@@ -27,9 +27,10 @@ class Network:
         self.folder, self.hosts, self.booted = folder, {}, 0
         self.environment = QUIET | {"RAY_DISABLE_IMPORT_WARNING": "1", "LANG": "C.UTF-8"}
         (folder / "shared").mkdir()
+        # Without an address of its own the bridge would borrow a host's, and change it when that host dies.
         sh(f"""
             mount -t tmpfs none /run; mkdir /run/sshd
-            ip link set lo up; ip link add br0 type bridge
+            ip link set lo up; ip link add br0 address 02:00:00:00:00:01 type bridge
             ip addr add {GATEWAY}/16 dev br0; ip link set br0 up
             ssh-keygen -q -t ed25519 -N '' -f {folder}/host_key
         """)
