@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from qa_models import allocation
+
 if TYPE_CHECKING:
     from qa_models.errors import InputError
     from qa_models.models.base import Output
@@ -22,6 +24,8 @@ _HOMES = {
     "WordRecipe": "recipes",
     "load": "predictor",
 }
+
+allocation.configure()
 
 
 def __getattr__(name: str) -> Any:

@@ -1,15 +1,12 @@
 """Choosing the device and the arithmetic."""
 
-import ctypes
-import platform
-from functools import cache
-
 import torch
 
 from qa_models.errors import InputError
 from qa_models.recipes import Precision
 
 PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+SHAPE_MULTIPLE = 16  # Sizes are rounded up to suit tensor cores, and since a kernel is kept for each shape.
 
 
 def pick_device(name: str | None = None) -> torch.device:
@@ -29,16 +26,6 @@ def use_threads(threads: int | None) -> None:
         torch.set_num_threads(threads)
 
 
-@cache
-def keep_freed_memory() -> None:
-    """By default glibc hands each large tensor's pages back to the kernel, and every step faults them in anew."""
-    if platform.libc_ver()[0] == "glibc":
-        m_trim_threshold, m_mmap_max = -1, -4
-        libc = ctypes.CDLL(None)
-        libc.mallopt(m_mmap_max, 0)
-        libc.mallopt(m_trim_threshold, 2**31 - 1)
-
-
 def compute_type(precision: Precision, device: torch.device) -> torch.dtype:
     if precision != "auto":
         return PRECISIONS[precision]
@@ -50,8 +37,3 @@ def compute_type(precision: Precision, device: torch.device) -> torch.dtype:
 
 def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
     return torch.autocast("cuda" if device.type == "cuda" else "cpu", dtype, enabled=dtype != torch.float32)
-
-
-def shape_multiple(device: torch.device, dtype: torch.dtype) -> int:
-    """Sizes are rounded up to suit tensor cores, and where a kernel is compiled and kept for each shape."""
-    return 16 if device.type != "cpu" else 1 if dtype == torch.float32 else 8

@@ -8,7 +8,7 @@ from qa_models.decoding import Spans, best_candidates
 from qa_models.errors import Diverged
 from qa_models.features.batches import prediction_batches
 from qa_models.features.windows import build_features
-from qa_models.hardware import autocast, shape_multiple
+from qa_models.hardware import SHAPE_MULTIPLE, autocast
 from qa_models.models.base import QAModel
 from qa_models.scoring import Candidate
 
@@ -30,9 +30,9 @@ def find_candidates(
     features = build_features(questions, model.tokenizer, model.recipe, labels=False, cache=cache)
     tokens = min(BATCH_TOKENS.get(device.type, 4096), max_tokens or 1 << 30)
     found = torch.empty(4, len(features.windows), device=device)
-    order, done, multiple = [], 0, shape_multiple(device, dtype)
-    for rows in prediction_batches(features.lengths, tokens, multiple):
-        batch = model.collate(features, rows, multiple).to(device)
+    order, done = [], 0
+    for rows in prediction_batches(features.lengths, tokens, SHAPE_MULTIPLE):
+        batch = model.collate(features, rows, SHAPE_MULTIPLE).to(device)
         with autocast(device, dtype):
             spans = model.decode(batch)
         first = batch.context_first

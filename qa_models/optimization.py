@@ -1,4 +1,4 @@
-"""The optimizer, the learning-rate schedule and the weights' moving average."""
+"""The optimizer, the learning-rate schedule, the gradients' memory and the weights' moving average."""
 
 import math
 from collections.abc import Iterator
@@ -8,6 +8,8 @@ import torch
 from torch import nn
 
 from qa_models.recipes import Recipe
+
+LARGE_TABLE = 5000  # rows
 
 
 def make_optimizer(weights: list[nn.Parameter], recipe: Recipe) -> torch.optim.Optimizer:
@@ -29,6 +31,31 @@ def learning_rate(recipe: Recipe, step: int, total_steps: int) -> float:
     done = (step - warmup) / (total_steps - warmup)
     factor = {"constant": 1, "linear": 1 - done, "cosine": (1 + math.cos(math.pi * done)) / 2}
     return recipe.peak_rate * factor[recipe.schedule]
+
+
+class Gradients:
+    """Clears the gradients after an update. Those that are kept are zeroed in place; the rest are freed."""
+
+    def __init__(self, model: nn.Module, keep_all: bool) -> None:
+        # On the CPU, each lookup's backward pass would fill a whole new table. A sparse one adds only its own rows.
+        tables = [m for m in model.modules() if isinstance(m, nn.Embedding) and m.num_embeddings >= LARGE_TABLE]
+        for table in tables:
+            table.sparse = table.weight.is_cpu
+        sparse = {table.weight for table in tables if table.sparse}
+        weights = [weight for weight in model.parameters() if weight.requires_grad]
+        self.kept, self.freed = [], []
+        for weight in weights:
+            if keep_all or weight in sparse:
+                weight.grad = torch.zeros_like(weight)
+                self.kept.append(weight.grad)
+            else:
+                self.freed.append(weight)
+
+    def clear(self) -> None:
+        if self.kept:
+            torch._foreach_zero_(self.kept)
+        for weight in self.freed:
+            weight.grad = None
 
 
 class WeightAverage:

@@ -18,16 +18,18 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
+from qa_models.allocation import map_large_tensors
 from qa_models.atomic import atomic
 from qa_models.data.questions import Questions
 from qa_models.data.splits import Splits
 from qa_models.errors import Diverged, InputError
 from qa_models.families import model_type
-from qa_models.features.batches import training_batches
+from qa_models.features.batches import Batch, training_batches
 from qa_models.features.windows import build_features
-from qa_models.hardware import autocast, compute_type, keep_freed_memory, pick_device, shape_multiple
+from qa_models.graphs import Graphs
+from qa_models.hardware import SHAPE_MULTIPLE, autocast, compute_type, pick_device
 from qa_models.inference import find_candidates
-from qa_models.optimization import WeightAverage, learning_rate, make_optimizer
+from qa_models.optimization import Gradients, WeightAverage, learning_rate, make_optimizer
 from qa_models.recipes import Recipe, WordRecipe
 from qa_models.scoring import Candidate
 
@@ -47,8 +49,8 @@ class Trainer:
         """`shrink` splits each batch into that many times more micro-batches, to save memory."""
         self.recipe, self.splits, self.device = recipe, sampled(splits, recipe), pick_device(device)
         self.step = self.windows_seen = 0
-        if self.device.type == "cpu" and isinstance(recipe, WordRecipe):  # An LSTM's buffers are huge.
-            keep_freed_memory()
+        if self.device.type == "cpu" and isinstance(recipe, WordRecipe):
+            map_large_tensors()
         self._seed(0)
         self.model = model_type(recipe.model).create(recipe, self.splits).to(self.device)
         self.features = build_features(self.splits.train, self.model.tokenizer, recipe, labels=True)
@@ -59,6 +61,8 @@ class Trainer:
         self.micro_batch = math.ceil(recipe.batch_size / (recipe.accumulation * shrink))
         weights = [weight for weight in self.model.parameters() if weight.requires_grad]
         self.optimizer = make_optimizer(weights, recipe)
+        self.graphs = Graphs(self.device) if recipe.cuda_graphs and self.device.type == "cuda" else None
+        self.gradients = Gradients(self.model, keep_all=bool(self.graphs))
         self.average = WeightAverage(weights, recipe.weight_average)
         self.dtype = compute_type(recipe.precision, self.device)
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.dtype == torch.float16)
@@ -103,12 +107,9 @@ class Trainer:
         self._seed(1 + self.step)
         terms: dict[str, Tensor] = {}
         for part in np.array_split(rows, math.ceil(len(rows) / self.micro_batch)):
-            batch = self.model.collate(self.features, part, shape_multiple(self.device, self.dtype)).to(self.device)
-            with autocast(self.device, self.dtype):
-                losses = self.model.losses(batch)
-            share = len(part) / len(rows)
-            self.scaler.scale(losses["total"] * share).backward()
-            terms = {name: terms.get(name, 0) + loss.detach() * share for name, loss in losses.items()}
+            batch, share = self.model.collate(self.features, part, SHAPE_MULTIPLE), len(part) / len(rows)
+            losses = self.graphs.run(self._backward, batch, share) if self.graphs else self._backward(batch, share)
+            terms = {name: terms.get(name, 0) + loss * share for name, loss in losses.items()}
         if self.recipe.clip_norm:
             self.scaler.unscale_(self.optimizer)
             for weights in self._clipped:
@@ -117,11 +118,17 @@ class Trainer:
             group["lr"] = learning_rate(self.recipe, self.step, self.total_steps)
         self.scaler.step(self.optimizer)
         self.scaler.update()
-        self.optimizer.zero_grad()
+        self.gradients.clear()
         self.average.update(self.step)
         self.step += 1
         self.windows_seen += len(rows)
         return terms
+
+    def _backward(self, batch: Batch, share: float) -> dict[str, Tensor]:
+        with autocast(self.device, self.dtype):
+            losses = self.model.losses(batch.to(self.device))
+        self.scaler.scale(losses["total"] * share).backward()
+        return {name: loss.detach() for name, loss in losses.items()}
 
     def _seed(self, stream: int) -> None:
         seed = int(np.random.SeedSequence([self.recipe.seed, stream, 1]).generate_state(1)[0])

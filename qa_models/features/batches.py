@@ -1,7 +1,7 @@
 """Which windows share a batch, and the tensors that a batch holds."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -21,11 +21,20 @@ class Batch:
     end: Tensor
     answerable: Tensor  # [batch]: whether the question has an answer, in any window
 
+    @property
+    def tensors(self) -> dict[str, Tensor]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, Tensor)}
+
+    @property
+    def shape(self) -> tuple[object, ...]:
+        """All that the host knows of it."""
+        return tuple(value.shape if isinstance(value, Tensor) else value for value in vars(self).values())
+
     def to(self, device: torch.device) -> Self:
         """Pinned copies let the host run ahead of a GPU, building the next batch meanwhile."""
-        if device.type == "cpu":
+        if device.type == self.context_mask.device.type:
             return self
-        tensors = {f.name: value for f in fields(self) if isinstance(value := getattr(self, f.name), Tensor)}
+        tensors = self.tensors
         if device.type == "cuda":
             tensors = {name: tensor.pin_memory() for name, tensor in tensors.items()}
         return replace(self, **{name: tensor.to(device, non_blocking=True) for name, tensor in tensors.items()})

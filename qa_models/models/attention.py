@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from qa_models.models.dropout import Dropout
+from qa_models.models.linear import Linear
 from qa_models.models.lstm import BiLSTM
 
 
@@ -38,7 +39,7 @@ class Coattention(nn.Module):
 
     def __init__(self, hidden: int, dropout: float) -> None:
         super().__init__()
-        self.project = nn.Linear(2 * hidden, 2 * hidden)
+        self.project = Linear(2 * hidden, 2 * hidden)
         self.context_sentinel = nn.Parameter(torch.zeros(2 * hidden))
         self.question_sentinel = nn.Parameter(torch.zeros(2 * hidden))
         self.fusion = BiLSTM(6 * hidden, hidden, 1, dropout)

@@ -6,6 +6,7 @@ from torch.nn import functional as F
 
 from qa_models.features.words import FIRST, PAD, Words
 from qa_models.models.dropout import Dropout
+from qa_models.models.linear import Linear, linear
 from qa_models.recipes import WordRecipe
 
 
@@ -29,8 +30,8 @@ class CharCNN(nn.Module):
 class Highway(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.gate = nn.Linear(width, width)
-        self.transform = nn.Linear(width, width)
+        self.gate = Linear(width, width)
+        self.transform = Linear(width, width)
 
     def forward(self, x: Tensor) -> Tensor:
         return x + torch.sigmoid(self.gate(x)) * (self.transform(x).relu() - x)
@@ -50,7 +51,7 @@ class Embedding(nn.Module):
             self.register_buffer("fixed", torch.from_numpy(words.vectors), persistent=False)
         self.char_cnn = CharCNN(FIRST + len(words.chars), recipe) if recipe.char_cnn else None
         self.dropout = Dropout(recipe.dropout)
-        self.project = nn.Linear(width + recipe.char_cnn * recipe.char_channels, recipe.hidden_size, bias=False)
+        self.project = Linear(width + recipe.char_cnn * recipe.char_channels, recipe.hidden_size, bias=False)
         self.highway = nn.Sequential(Highway(recipe.hidden_size), Highway(recipe.hidden_size))
 
     def forward(self, words: Tensor, chars: Tensor, *texts: Tensor) -> list[Tensor]:
@@ -58,9 +59,9 @@ class Embedding(nn.Module):
         vectors = self.learned(words) if self.learned else F.embedding(words, self.fixed)
         from_vector, from_chars = self.project.weight.tensor_split([vectors.shape[1]], 1)
         # A word's spelling is the same wherever it stands, so the CNN reads each word once.
-        spelled = F.linear(self.char_cnn(chars), from_chars) if self.char_cnn else None
+        spelled = linear(self.char_cnn(chars), from_chars) if self.char_cnn else None
         embedded = []
         for text in texts:
-            x = F.linear(self.dropout(F.embedding(text, vectors)), from_vector)
+            x = linear(self.dropout(F.embedding(text, vectors)), from_vector)
             embedded.append(self.highway(x if spelled is None else x + F.embedding(text, spelled)))
         return embedded

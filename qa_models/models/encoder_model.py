@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import torch
 from safetensors.torch import load_file, save_file
-from torch import Tensor, nn
+from torch import Tensor
 
 from qa_models.data.splits import Splits
 from qa_models.errors import InputError
@@ -15,7 +15,7 @@ from qa_models.features.batches import Batch, place, round_up, window_layout
 from qa_models.features.subwords import Subwords, load_subwords
 from qa_models.features.windows import Features
 from qa_models.models.base import Output, QAModel
-from qa_models.models.fast_encoder import accelerate, encoder_inputs
+from qa_models.models.fast_encoder import accelerate, encode, span_logits
 from qa_models.pretrained import from_pretrained
 from qa_models.recipes import EncoderRecipe, Recipe
 
@@ -52,13 +52,11 @@ class EncoderModel(QAModel):
         accelerate(self.reader, recipe.dropout)
 
     def forward(self, batch: PairBatch) -> Output:
-        output = self.reader(**encoder_inputs(self.reader, batch.ids, batch.types, batch.mask))
-        return Output(output.start_logits, output.end_logits)
+        return Output(*span_logits(self.reader, batch.ids, batch.types, batch.mask))
 
-    def encode(self, ids: Tensor, types: Tensor, mask: Tensor, encoder: nn.Module | None = None) -> Tensor:
-        """[batch, length, width]: the last states of `encoder`, by default the reader's."""
-        encoder = encoder or self.reader.base_model
-        return encoder(**encoder_inputs(encoder, ids, types, mask))[0]
+    def encode(self, ids: Tensor, types: Tensor, mask: Tensor) -> Tensor:
+        """[batch, length, width]: the last states of the reader's encoder."""
+        return encode(self.reader.base_model, ids, types, mask)
 
     @classmethod
     def make_tokenizer(cls, recipe: EncoderRecipe, splits: Splits) -> Subwords:

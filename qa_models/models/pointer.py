@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from qa_models.decoding import NEVER
+from qa_models.models.linear import Linear
 from qa_models.recipes import RecurrentRecipe
 
 
@@ -20,12 +21,12 @@ class Scorer(nn.Module):
     def __init__(self, hidden: int, pool: int | None) -> None:
         super().__init__()
         self.pool, pieces = pool, pool or 1
-        self.summary = nn.Linear(5 * hidden, hidden, bias=False)
+        self.summary = Linear(5 * hidden, hidden, bias=False)
         # The first layer is linear in [u_t; r], so its u_t part is computed once for all iterations.
-        self.first_words = nn.Linear(2 * hidden, pieces * hidden, bias=False)
-        self.first_summary = nn.Linear(hidden, pieces * hidden)
-        self.second = nn.Linear(hidden, pieces * hidden)
-        self.third = nn.Linear(2 * hidden if pool else hidden, pieces)
+        self.first_words = Linear(2 * hidden, pieces * hidden, bias=False)
+        self.first_summary = Linear(hidden, pieces * hidden)
+        self.second = Linear(hidden, pieces * hidden)
+        self.third = Linear(2 * hidden if pool else hidden, pieces)
 
     def forward(self, words: Tensor, state: Tensor) -> Tensor:
         """`words` is `first_words(u)`; `state` is [h; u_start; u_end]."""

@@ -9,6 +9,7 @@ from qa_models.features.batches import Batch
 from qa_models.features.words import Words
 from qa_models.models.attention import BiDAFAttention, Coattention, masked_softmax
 from qa_models.models.base import Output, span_loss
+from qa_models.models.linear import Linear
 from qa_models.models.lstm import BiLSTM
 from qa_models.models.pointer import PointerDecoder
 from qa_models.models.word_model import WordBatch, WordModel
@@ -27,9 +28,9 @@ class BiDAFDecoder(nn.Module):
         super().__init__()
         self.modelling = BiLSTM(width, hidden, 2, dropout)
         self.end_modelling = BiLSTM(2 * hidden, hidden, 1, dropout)
-        self.from_attention = nn.Linear(width, 2)
-        self.start_from_modelling = nn.Linear(2 * hidden, 1)
-        self.end_from_modelling = nn.Linear(2 * hidden, 1)
+        self.from_attention = Linear(width, 2)
+        self.start_from_modelling = Linear(2 * hidden, 1)
+        self.end_from_modelling = Linear(2 * hidden, 1)
 
     def forward(self, attended: Tensor, mask: Tensor) -> tuple[Iterated, Tensor]:
         modelled = self.modelling(attended, mask)
@@ -60,7 +61,7 @@ class AnswerabilityHead(nn.Module):
 
     def __init__(self, hidden: int) -> None:
         super().__init__()
-        self.classify = nn.Sequential(nn.Linear(6 * hidden, hidden), nn.Tanh(), nn.Linear(hidden, 1))
+        self.classify = nn.Sequential(Linear(6 * hidden, hidden), nn.Tanh(), Linear(hidden, 1))
 
     def forward(self, states: Tensor, output: Output, mask: Tensor) -> Tensor:
         where = masked_softmax(torch.stack([output.start, output.end], 1), mask[:, None], 2)

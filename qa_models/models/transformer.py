@@ -6,10 +6,12 @@ import torch
 from torch import Tensor, nn
 
 from qa_models.decoding import best_spans
-from qa_models.features.batches import Batch
+from qa_models.features.batches import Batch, round_up
+from qa_models.hardware import SHAPE_MULTIPLE
 from qa_models.models.base import Output
 from qa_models.models.dropout import Dropout
 from qa_models.models.encoder_model import EncoderModel, PairBatch
+from qa_models.models.fast_encoder import encode
 from qa_models.recipes import TransformerRecipe
 
 SENTENCE_REACH = 64  # tokens on each side of the answer, for text with few sentence ends
@@ -33,7 +35,8 @@ class Transformer(EncoderModel):
             # Stage 2 always reads stage 1's best span, never the gold one, which would give away the label.
             with torch.no_grad():
                 spans = best_spans(output.start, output.end, batch.context_mask, self.recipe.max_answer_tokens)
-            states = self.encode(*self.verifier_inputs(batch, spans.start, spans.end), self.own_encoder)
+            encoder = self.own_encoder or self.reader.base_model
+            states = encode(encoder, *self.verifier_inputs(batch, spans.start, spans.end), first_only=True)
             output.no_answer = self.verdict(states[:, 0])[:, 0]
         return output
 
@@ -71,7 +74,7 @@ class Transformer(EncoderModel):
         sizes = (torch.stack([stop for _, stop in pieces], 1) - begins).clamp(min=0)
         stops = sizes.cumsum(1)
         # A GPU pads to a bound that the host already knows, since reading the true length would stall it.
-        width = min(int(stops.max()) if stops.is_cpu else bound, self.recipe.max_length)
+        width = min(round_up(int(stops.max()), SHAPE_MULTIPLE) if stops.is_cpu else bound, self.recipe.max_length)
         position = torch.arange(width, device=stops.device)
         piece = (position[:, None] >= stops[:, None, :-1]).sum(2)
         mask = position < stops[:, -1:]

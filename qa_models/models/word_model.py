@@ -75,7 +75,7 @@ class WordModel(QAModel):
             place(ids, 1, features.ids, at, length)
             return ids
 
-        distinct = np.resize(distinct, round_up(len(distinct), multiple))
+        distinct = np.resize(distinct, round_up(len(distinct), max(multiple // 2, 1)))
         paragraphs = texts(windows["context_at"][distinct], windows["context_length"][distinct])
         questions = texts(windows["question_at"], windows["question_length"])
         spellings, index = np.unique(np.append(paragraphs, questions), return_inverse=True)

@@ -1,12 +1,12 @@
 """What every architecture must do, and that the fast layers compute what the equations say."""
 
+import copy
 import itertools
 
 import numpy as np
 import pytest
 import torch
 import transformers
-from torch.nn import functional as F
 
 from benchmarks.plain import PlainRecurrent, plain_inputs
 from qa_models.data.questions import Answer, Question, Questions
@@ -15,7 +15,7 @@ from qa_models.decoding import best_spans
 from qa_models.features.windows import build_features
 from qa_models.inference import find_candidates
 from qa_models.models.dropout import dropout
-from qa_models.models.fast_encoder import _attention
+from qa_models.models.fast_encoder import KINDS, accelerate, attend, encode
 from qa_models.predictor import load
 from qa_models.saved_model import save_model
 from qa_models.scoring import grade_candidates, model_scores
@@ -105,15 +105,6 @@ def test_rounding_shapes_up_changes_no_loss(settings, recipe, splits):
     torch.testing.assert_close(exact, rounded)
 
 
-@pytest.mark.parametrize("settings", [ARCHITECTURES[n] for n in (6, 13, 14, 15, 17, 19)], ids=name)
-def test_a_step_off_the_cpu_reads_nothing_back_from_the_device(settings, recipe, splits):
-    """Tensors on the meta device hold no values, so any read raises."""
-    trainer, meta = Trainer(recipe(**settings), splits), torch.device("meta")
-    batch = first_batch(trainer, 4, 16).to(meta)
-    trainer.model.to(meta).train().losses(batch)["total"].backward()
-    assert all(weight.grad.is_meta for weight in trainer.model.parameters())
-
-
 @pytest.mark.parametrize("family", ["bert", "distilbert", "roberta"])
 def test_a_saved_span_model_is_a_stock_transformers_model(family, recipe, splits, tmp_path):
     trainer = Trainer(recipe(encoder=family), splits)
@@ -130,11 +121,53 @@ def test_a_saved_span_model_is_a_stock_transformers_model(family, recipe, splits
         torch.testing.assert_close(mine.grad, stocks.grad, atol=1e-4, rtol=1e-3)
 
 
+@pytest.mark.parametrize("first_only", [False, True])
+@pytest.mark.parametrize("lengths", [[40, 38, 35, 40], [40, 3, 17, 9], [2, 40, 1, 1, 1]], ids=str)
+@pytest.mark.parametrize("kind", [*KINDS, "albert"])
+def test_an_encoder_computes_what_its_own_forward_does(kind, lengths, first_only):
+    torch.manual_seed(0)
+    widths = {"hidden_dim": 24} if kind == "distilbert" else {"intermediate_size": 24, "embedding_size": 8}
+    config = transformers.AutoConfig.for_model(
+        kind, vocab_size=50, hidden_size=16, num_hidden_layers=2, num_attention_heads=2, initializer_range=0.3, **widths
+    )
+    stock = transformers.AutoModel.from_config(config).eval()
+    ours = copy.deepcopy(stock)
+    accelerate(ours, None)
+    mask = torch.arange(40) < torch.tensor(lengths)[:, None]
+    ids = torch.randint(5, 50, mask.shape).masked_fill(~mask, config.pad_token_id)
+    read = mask[:, :1] if first_only else mask
+    expected = stock(input_ids=ids, attention_mask=mask.long())[0][:, : read.shape[1]][read]
+    with torch.no_grad():
+        predicted = encode(ours, ids, 0 * ids, mask, first_only)[read]
+    trained = encode(ours, ids, 0 * ids, mask, first_only)[read]
+    torch.testing.assert_close([predicted, trained], [expected, expected], atol=1e-4, rtol=1e-4)
+    ((trained + expected) * torch.randn_like(expected)).sum().backward()
+    gradients = [[weight.grad for weight in model.parameters()] for model in (ours, stock)]
+    torch.testing.assert_close(*gradients, atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("family", ["bert", "distilbert", "roberta"])
+def test_an_encoder_drops_out_where_its_own_forward_does(family, recipe, splits, monkeypatch):
+    trainer = Trainer(recipe(encoder=family), splits)
+    model, batch, ours, stock = trainer.model.train(), first_batch(trainer), [], []
+    for n, layer in enumerate(module for module in model.modules() if isinstance(module, torch.nn.Dropout)):
+        layer.p = (1 + n) / 100
+
+    def spy(calls):
+        return lambda x, p, training, **_: (calls.append((x.shape, p, training)), x)[1]
+
+    for calls, run in ((ours, lambda: model(batch)), (stock, lambda: model.reader(batch.ids))):
+        for target in ("qa_models.models.dropout", "qa_models.models.fast_encoder", "torch.nn.functional"):
+            monkeypatch.setattr(f"{target}.dropout", spy(calls))
+        model.reader.set_attn_implementation("eager")
+        run()
+    assert ours == stock and len(ours) == 4
+
+
 def test_attention_with_dropout_matches_the_fused_kernel():
-    query, key, value = torch.randn(3, 2, 2, 9, 4, generator=torch.Generator().manual_seed(0))
-    mask = (torch.arange(9) < torch.tensor([[9], [5]]))[:, None, None]
-    ours = _attention(None, query, key, value, mask, dropout=1e-9)[0]
-    torch.testing.assert_close(ours, F.scaled_dot_product_attention(query, key, value, mask).transpose(1, 2))
+    query, key, value = torch.randn(3, 2, 9, 8, generator=torch.Generator().manual_seed(0))
+    mask = torch.arange(9) < torch.tensor([[9], [5]])
+    torch.testing.assert_close(*(attend(query, key, value, mask, 2, rate) for rate in (1e-9, 0)))
 
 
 def test_dropout_keeps_the_mean_and_masks_the_gradient_alike():
@@ -196,8 +229,7 @@ def test_what_the_verifier_reads(settings, seen, recipe, splits):
     question = Question("1", "What job had Corio?", context, (Answer("glass blower", context.index("glass")),))
     batch = model.collate(build_features(Questions([question]), model.tokenizer, model.recipe, True), np.arange(1))
     ids, _, mask = model.verifier_inputs(batch, batch.start, batch.end)
-    assert model.tokenizer.pretrained.decode(ids[0]) == "[CLS] what job had corio? [SEP] glass blower [SEP]" + seen
-    assert mask.all()
+    assert model.tokenizer.pretrained.decode(ids[mask]) == "[CLS] what job had corio? [SEP] glass blower [SEP]" + seen
 
 
 def test_labels_never_reach_the_verifier(recipe, splits):

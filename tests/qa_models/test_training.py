@@ -38,6 +38,17 @@ def test_micro_batches_make_the_same_update(recipe, splits):
     torch.testing.assert_close(whole.model.state_dict(), split.model.state_dict(), atol=1e-5, rtol=0)
 
 
+@pytest.mark.parametrize("settings", [{}, {"encoder": "bert", "verifier": "shared"}], ids=str)
+def test_sparse_lookups_make_the_same_updates(settings, recipe, splits, monkeypatch):
+    settings = recipe(**settings, optimizer="adadelta", learning_rate=1, accumulation=2)
+    dense = Trainer(settings, splits)
+    monkeypatch.setattr("qa_models.optimization.LARGE_TABLE", 1)
+    sparse = Trainer(settings, splits)
+    assert sparse.gradients.kept and not dense.gradients.kept
+    assert sparse.train(4)["loss/total"] == pytest.approx(dense.train(4)["loss/total"], rel=1e-5)
+    torch.testing.assert_close(sparse.model.state_dict(), dense.model.state_dict(), atol=1e-5, rtol=0)
+
+
 def test_the_rate_warms_up_and_decays(recipe):
     settings = recipe(learning_rate=1, warmup=0.2, schedule="linear")
     assert [learning_rate(settings, step, 10) for step in (0, 1, 2, 6, 9)] == [0.5, 1, 1, 0.5, 0.125]
