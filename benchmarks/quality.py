@@ -31,7 +31,6 @@ def dev_f1(way, seed, splits):
         plain = PlainRecurrent(trainer.model)
         for _ in islice(plain_updates(trainer, plain), trainer.total_steps):
             pass
-        trainer.model.load_state_dict(plain.twins)
     else:
         trainer.train(trainer.total_steps)
     return model_scores(grade_candidates(splits.dev, trainer.predict(splits.dev)))["best_f1"]

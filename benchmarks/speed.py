@@ -1,9 +1,6 @@
-"""qasearch beside its peers, in one run and without Ray.
+"""qasearch beside its peers, in one run: python -m benchmarks.speed [--device cuda] [PART ...]
 
-    python -m benchmarks.speed [--device cuda] [--seconds 15] [ROW ...]
-
-Every measurement has a fresh process, and on the CPU one thread. Batches differ in length, so
-training is counted in real tokens and shown as questions of average length.
+Every measurement has a fresh process, an empty cache and one thread. On a GPU no part needs Ray.
 """
 
 import argparse
@@ -11,171 +8,194 @@ import multiprocessing
 import os
 import resource
 import tempfile
-import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, wait
+from contextlib import suppress
 from functools import partial
+from pkgutil import resolve_name
+from typing import NamedTuple
 
-from benchmarks.shared_data import MINILM, TINY_BERT, data_path
-from qa_models.data.questions import Questions
-from qa_models.data.splits import DataSource, load_splits
-from search.catalog import open_document, recipe_from
+import psutil
 
+from benchmarks.shared_data import BERT_BASE, MINILM, TINY_BERT
+from qa_models import allocation
 
-def squad():
-    return load_splits(DataSource(str(data_path("squad/train.json")), str(data_path("squad/dev.json"))), False)
-
-
-def make_trainer(name, changes, device):
-    from qa_models.trainer import Trainer
-
-    if not name.startswith("bert"):
-        changes = changes | {"word_vectors": str(data_path("glove.6B.50d.subset.txt"))}
-    return Trainer(recipe_from(open_document(name, "recipe"), changes), squad(), device)
+PACKED = 8  # trials on a GPU
+STOCK_ALLOCATION = dict.fromkeys(allocation.SETTINGS, "1024") | {"THP_MEM_ALLOC_ENABLE": "0"}
 
 
-def ours(name, changes, device, seconds):
-    from qa_models.features.batches import training_batches
-
-    trainer = make_trainer(name, changes, device)
-    lengths, recipe = trainer.features.lengths, trainer.recipe
-    trainer.train(2)
-    began = time.perf_counter()
-    trainer.train(trainer.steps_per_epoch, seconds)
-    batches = training_batches(lengths, recipe.batch_size, recipe.seed, 0)[2 : trainer.step]
-    return sum(lengths[rows].sum() for rows in batches) / lengths.mean() / (time.perf_counter() - began)
+class Task(NamedTuple):
+    function: str
+    arguments: tuple
+    stock: bool = False
 
 
-def plain(name, changes, device, seconds):
-    from unittest import mock
-
-    from benchmarks.plain import PlainRecurrent
-    from benchmarks.speed_peers import plain_updates
-
-    with mock.patch("qa_models.trainer.keep_freed_memory"):  # That is one of our own measures.
-        trainer = make_trainer(name, changes, device)
-    updates, lengths, tokens = plain_updates(trainer, PlainRecurrent(trainer.model)), trainer.features.lengths, 0
-    next(updates)
-    began = time.perf_counter()
-    while time.perf_counter() - began < seconds:
-        tokens += lengths[next(updates)].sum()
-    return tokens / lengths.mean() / (time.perf_counter() - began)
+class Row(NamedTuple):
+    work: str
+    ours: Task
+    peer_name: str = ""
+    peer: Task | None = None
+    target: str = ""
+    unit: str = "q/s"
+    key: str = "value"
 
 
-def stock_trainer(changes, grouped, bf16, device, seconds):
-    from benchmarks.speed_peers import trainer_tokens_per_second
-
-    mean = make_trainer("bert", changes, "cpu").features.lengths.mean()
-    return (
-        trainer_tokens_per_second(changes["encoder"], squad().train.sample(4000), device, seconds, grouped, bf16) / mean
-    )
+def our(function, *arguments):
+    return Task(function, arguments)
 
 
-def features(who, device, seconds):
-    """On 130,000 questions: the shared ones over again, with each copy of a context made distinct."""
-    import transformers
+def stock(function, *arguments):
+    return Task(function, arguments, True)
 
-    from benchmarks.speed_peers import stock_features
-    from qa_models.features.subwords import load_subwords
-    from qa_models.features.windows import build_features
-    from qa_models.recipes import TransformerRecipe
 
-    train, contexts = squad().train, {}
-    items = [
-        q._replace(context=contexts.setdefault((n, q.context), f"{q.context} {n}")) for n in range(9) for q in train
+def recurrent_rows(gpu):
+    models = [
+        ("BiDAF", "bidaf", {}, "5x"),
+        ("BiDAF with a character CNN", "bidaf-char-adadelta", {}, "7x"),
+        ("DCN", "dcn-char", {}, "") if gpu else ("DCN, batch 16", "dcn-char", {"batch_size": 16}, "6x"),
     ]
-    items, tokenizer, recipe = items[:130_000], load_subwords(TINY_BERT), TransformerRecipe(model="transformer")
-    with tempfile.TemporaryDirectory() as os.environ["QASEARCH_CACHE"]:
-        if who == "cached":
-            build_features(Questions(items), tokenizer, recipe, labels=True)
-        began = time.perf_counter()
-        if who == "stock":  # Its cost is linear, so a tenth of the questions gives its rate.
-            items = items[:13_000]
-            for _ in stock_features(
-                transformers.AutoTokenizer.from_pretrained(TINY_BERT), Questions(items), "max_length"
-            ):
-                pass
+    for work, name, changes, target in models:
+        plain, target = stock("training:plain", name, changes), "3x" if gpu else target
+        yield Row(f"Training {work}", our("training:ours", name, changes), "plain", plain, target)
+        if gpu:
+            graphed = changes | {"cuda_graphs": True}
+            yield Row("… with `cuda_graphs`", our("training:ours", name, graphed), "plain", plain, target)
+            for label, settings in (("", changes), (", with `cuda_graphs`", graphed)):
+                yield Row(
+                    f"… {PACKED} at once{label}", our("training:packed", name, settings, PACKED), "plain", plain, "8x"
+                )
         else:
-            build_features(Questions(items), tokenizer, recipe, labels=True)
-        return len(items) / (time.perf_counter() - began)
+            yield Row("… in fp32", our("training:ours", name, changes | {"precision": "fp32"}), "plain", plain, target)
 
 
-def predicting(who, device, seconds):
-    from benchmarks.speed_peers import stock_model, stock_predict
-    from qa_models.inference import find_candidates
-    from qa_models.scoring import grade_candidates, model_scores
-
-    model, dev = make_trainer("bert", TINY, device).model, Questions(squad().dev.items[::4])
-    stock, began = stock_model(TINY_BERT).to(device), time.perf_counter()
-    found = stock_predict(stock, model.tokenizer.pretrained, dev) if who == "stock" else find_candidates(model, dev)
-    model_scores(grade_candidates(dev, found))
-    return len(dev) / (time.perf_counter() - began)
-
-
-TINY, MINI = ({"encoder": encoder, "batch_size": 16} for encoder in (TINY_BERT, MINILM))
-FP32 = {"precision": "fp32"}
-
-
-def recurrent_row(name, changes):
-    peers = {"plain": partial(plain, name, changes), "ours in fp32": partial(ours, name, changes | FP32)}
-    return partial(ours, name, changes), peers
+def transformer_rows(gpu):
+    for work, encoder in [("BERT-base", BERT_BASE) if gpu else ("the 2-layer BERT", TINY_BERT), ("MiniLM", MINILM)]:
+        changes = {"encoder": encoder, "batch_size": 16}
+        ours = our("training:ours", "bert", changes)
+        example, grouped, best = (
+            stock("training:stock_trainer", encoder, *flags) for flags in ((False, False), (True, False), (True, True))
+        )
+        yield Row(f"Training {work}", ours, "`Trainer` as in its example", example, "" if gpu else "4x")
+        yield Row("…", ours, "`Trainer` grouped, in bf16", best, "2x" if gpu else "1.2x")
+        if gpu:
+            graphed = our("training:ours", "bert", changes | {"cuda_graphs": True})
+            yield Row("… with `cuda_graphs`", graphed, "`Trainer` grouped, in bf16", best, "2x")
+        else:
+            fp32 = our("training:ours", "bert", changes | {"precision": "fp32"})
+            yield Row("… in fp32", fp32, "`Trainer` grouped", grouped, "1.2x")
+        yield Row("… with a shared verifier", our("training:ours", "bert-av1", changes), "ours without", ours, "0.8x")
 
 
-def transformer_row(changes):
-    return partial(ours, "bert", changes), {
-        "Trainer as in the example": partial(stock_trainer, changes, False, False),
-        "Trainer, grouped": partial(stock_trainer, changes, True, False),
-        "Trainer, grouped, bf16": partial(stock_trainer, changes, True, True),
-    }
+def feature_rows(gpu):
+    example = stock("training:features", "stock")
+    yield Row("Features for 130,000 questions", our("training:features", "ours"), "the example", example, "3x", "s")
+    yield Row("… from the cache", our("training:features", "cached"), target="1 s", unit="s")
 
 
-ROWS = {
-    "bidaf": recurrent_row("bidaf", {}),
-    "bidaf-char": recurrent_row("bidaf-char-adadelta", {}),
-    "dcn": recurrent_row("dcn-char", {"batch_size": 16}),  # At 64 the plain one needs over 16 GB.
-    "bert-tiny": transformer_row(TINY),
-    "minilm": transformer_row(MINI),
-    "verifier": (partial(ours, "bert-av1", TINY), {"ours without it": partial(ours, "bert", TINY)}),
-    "features": (
-        partial(features, "ours"),
-        {"the example": partial(features, "stock"), "ours, cached": partial(features, "cached")},
-    ),
-    "predict": (partial(predicting, "ours"), {"the example": partial(predicting, "stock")}),
+def prediction_rows(gpu):
+    for work, encoder, every in (
+        [("BERT-base", BERT_BASE, 1)] if gpu else [("2-layer BERT", TINY_BERT, 1), ("MiniLM", MINILM, 10)]
+    ):
+        ours, example = (kind("training:predicting", kind.__name__, encoder, every) for kind in (our, stock))
+        yield Row(f"Predicting and scoring dev, {work}", ours, "the example", example, "3x")
+
+
+def pause_rows(gpu):
+    for work, encoder in (("MiniLM", MINILM), ("BERT-base", BERT_BASE)):
+        yield Row(f"Pause to resume, {work}", our("training:pausing", encoder), target="0.5 s", unit="s")
+
+
+def search_rows(gpu):
+    for work, family in (("the 2-layer BERT", "transformer"), ("BiDAF with a character CNN", "recurrent")):
+        ours, tune = our("search:ours", family), stock("search:ray_tune", family, False)
+        peer = "Tune over `Trainer`" if family == "transformer" else "Tune over plain"
+        yield Row(f"A search of {work}", ours, peer, tune, "4x", "s")
+        if family == "transformer":
+            yield Row("…", ours, "`Trainer.hyperparameter_search`", stock("search:hyperparameter_search"), "4x", "s")
+            yield Row(
+                "…", ours, "Tune over `Trainer` grouped, in bf16", stock("search:ray_tune", family, True), "", "s"
+            )
+        yield Row("… between two jobs on a worker", ours, target="0.5 s", unit="s", key="gap")
+        yield Row("… workers' time in training steps", ours, target="85 %", unit="%", key="share")
+
+
+PARTS = {
+    "recurrent": recurrent_rows,
+    "transformer": transformer_rows,
+    "features": feature_rows,
+    "predict": prediction_rows,
+    "pause": pause_rows,
+    "search": search_rows,
 }
+CPU_ONLY = ("search", "commands")
 
 
-def _measure(task, device, seconds):
-    import torch
-    import transformers
+def _run(task, device, seconds):
+    os.environ.update(STOCK_ALLOCATION if task.stock else {}, OMP_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false")
+    os.environ.update(TRANSFORMERS_VERBOSITY="error", HF_HUB_DISABLE_PROGRESS_BARS="1")
+    os.dup2(2, 1)  # Only the table goes to standard output.
+    with tempfile.TemporaryDirectory() as os.environ["QASEARCH_CACHE"]:
+        result = resolve_name(f"benchmarks.speed_{task.function}")(*task.arguments, device, seconds)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    if device != "cpu":
+        import torch
 
-    transformers.logging.set_verbosity_error()
-    torch.set_num_threads(1)
-    rate = task(device, seconds)
-    peak = (
-        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-        if device == "cpu"
-        else torch.cuda.max_memory_allocated()
-    )
-    return rate, peak / 1e9
+        peak = torch.cuda.max_memory_reserved(device)
+    return {"peak": peak} | (result if isinstance(result, dict) else {"value": result})
 
 
-def measure(task, options):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_measure, task, options.device, options.seconds).result()
+_measured = {}
+
+
+def measure(task, device, seconds):
+    """A task that several rows share is run once."""
+    if repr(task) not in _measured:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            running, together = pool.submit(_run, task, device, seconds), 0
+            while task.function.startswith("search") and wait([running], 3).not_done:
+                with suppress(psutil.Error):  # All of its processes, with shared pages counted once.
+                    together = max(together, sum(p.memory_full_info().pss for p in psutil.Process().children(True)))
+            _measured[repr(task)] = running.result() | ({"peak": together} if together else {})
+    return _measured[repr(task)]
+
+
+def cells(row, measure):
+    def figure(result):
+        value = result[row.key]
+        text = f"{value:,.0f} {row.unit}" if value >= 20 else f"{value:#.{2 + (value >= 10)}g} {row.unit}"
+        return text + (f" (`f1_auc` {result['f1_auc']:.1f})" if "f1_auc" in result and row.key == "value" else "")
+
+    ours = measure(row.ours)
+    if not row.peer:
+        value, limit = ours[row.key], float(row.target.split()[0])
+        met = value > limit if row.unit == "%" else value < limit
+        return row.work, figure(ours), "", "", "", row.target + ("" if met else ": **missed**"), ""
+    peer = measure(row.peer)
+    ratio = (ours["value"] / peer["value"]) ** (-1 if row.unit == "s" else 1)
+    target = row.target + (": **missed**" if row.target and ratio < float(row.target[:-1]) else "")
+    peaks = ", ".join(f"{side['peak'] / 1e9:.1f}" if side["peak"] else "n/a" for side in (ours, peer))
+    return row.work, figure(ours), row.peer_name, figure(peer), f"{ratio:.{1 + (ratio < 2)}f}x", target, peaks
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=", ".join([*PARTS, "commands"]))
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--seconds", type=float, default=30, help="of each timed training")
+    options = parser.parse_args()
+    gpu, measuring = options.device != "cpu", partial(measure, device=options.device, seconds=options.seconds)
+    known = [part for part in (*PARTS, "commands") if not (gpu and part in CPU_ONLY)]
+    if unknown := set(options.parts) - set(known):
+        parser.error(f"{unknown.pop()} is not one of {', '.join(known)}")
+    parts = options.parts or known
+    if rows := [row for part in parts if part in PARTS for row in PARTS[part](gpu)]:
+        print("| Work | Ours | Peer | Its figure | Ratio | Target | Peak GB: ours, peer |\n" + "|---" * 7 + "|")
+    for row in rows:
+        print("| " + " | ".join(cells(row, measuring)) + " |", flush=True)
+    if "commands" in parts:
+        from benchmarks.speed_commands import print_table
+
+        print_table()
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="*", help=", ".join(ROWS))
-    parser.add_argument("--device", default="cpu")
-    parser.add_argument("--seconds", type=float, default=15)
-    options = parser.parse_args()
-    os.environ["TOKENIZERS_PARALLELISM"] = "false"
-    print("| Work | Peer | Questions/s: ours | peer | Ratio | Peak GB: ours | peer |\n" + "|---" * 7 + "|")
-    for row in options.rows or ROWS:
-        rate, peak = measure(ROWS[row][0], options)
-        for peer, task in ROWS[row][1].items():
-            other, its_peak = measure(task, options)
-            print(
-                f"| {row} | {peer} | {rate:,.1f} | {other:,.1f} | {rate / other:.2f}x | {peak:.1f} | {its_peak:.1f} |",
-                flush=True,
-            )
+    main()

@@ -1,7 +1,8 @@
-"""The stock ways to prepare, train, predict and search, written as their own documentation shows."""
+"""The stock ways to prepare, train and predict, written as their own documentation shows."""
 
 import tempfile
 import time
+from itertools import chain, count
 
 import numpy as np
 import torch
@@ -11,25 +12,29 @@ from benchmarks.plain import plain_inputs
 from qa_models.scoring import Candidate
 
 
-def plain_updates(trainer, model):
-    """The papers' starter code with a plain model on our trainer's features. Yields each update's rows."""
+def plain_updates(trainer, model, first=()):
+    """The papers' starter code with a plain model on our trainer's features. Yields each update's rows.
+
+    Our trainer's weights follow the plain model's average, so that it can score them.
+    """
     recipe, device = trainer.recipe, trainer.device
     model.to(device).train()
     kind = torch.optim.Adadelta if recipe.optimizer == "adadelta" else torch.optim.Adam
     optimizer = kind(model.parameters(), recipe.peak_rate)
-    averages = [weight.detach().clone() for weight in model.parameters()]
-    rng, count = np.random.default_rng(recipe.seed), len(trainer.features.windows)
-    while True:
-        for rows in np.array_split(rng.permutation(count), -(-count // recipe.batch_size)):
-            loss = model(*plain_inputs(trainer.model.collate(trainer.features, rows).to(device)))[1]
-            optimizer.zero_grad()
-            loss.backward()
-            torch.nn.utils.clip_grad_norm_(model.parameters(), recipe.clip_norm)
-            optimizer.step()
-            for average, weight in zip(averages, model.parameters(), strict=True):
-                average.lerp_(weight.detach(), 1 - recipe.weight_average)
-            loss.item()
-            yield rows
+    names, weights = zip(*trainer.model.named_parameters(), strict=True)
+    averages = trainer.average.averages or [weight.detach() for weight in weights]
+    rng, size = np.random.default_rng(recipe.seed), len(trainer.features.windows)
+    epochs = (np.array_split(rng.permutation(size), -(-size // recipe.batch_size)) for _ in count())
+    for step, rows in enumerate(chain(first, chain.from_iterable(epochs))):
+        loss = model(*plain_inputs(trainer.model.collate(trainer.features, rows).to(device)))[1]
+        optimizer.zero_grad()
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), recipe.clip_norm)
+        optimizer.step()
+        for average, name in zip(averages, names, strict=True):
+            average.lerp_(model.twins[name].detach(), 1 - min(recipe.weight_average, (1 + step) / (10 + step)))
+        loss.item()
+        yield rows
 
 
 def stock_features(tokenizer, questions, padding):
@@ -69,21 +74,17 @@ def stock_model(encoder):
 
 
 def trainer_tokens_per_second(encoder, questions, device, seconds, grouped, bf16):
-    """Real tokens a second through Hugging Face's Trainer, after its first steps."""
+    """Real tokens a second through Hugging Face's Trainer, after its first step."""
     tokenizer = transformers.AutoTokenizer.from_pretrained(encoder)
     rows = [feature[0] for feature in stock_features(tokenizer, questions, False if grouped else "max_length")]
     marks, tokens = [], []
 
     class Timed(transformers.Trainer):
         def _get_train_sampler(self, *arguments):
-            """Its own batches, shuffled: grouping puts the longest first, which would skew a short timing."""
-            rows = list(super()._get_train_sampler(*arguments))
-            return (
-                np.random.default_rng(0)
-                .permutation(np.reshape(rows[: len(rows) // 16 * 16], (-1, 16)))
-                .ravel()
-                .tolist()
-            )
+            """The longest batch, then its own batches shuffled: they come sorted, which would skew a short timing."""
+            order = list(super()._get_train_sampler(*arguments))
+            batches = np.random.default_rng(0).permutation(np.reshape(order[: len(order) // 16 * 16], (-1, 16)))
+            return np.append(np.argsort([len(row["input_ids"]) for row in rows])[-16:], batches[1:]).tolist()
 
         def log(self, *_):
             pass
@@ -91,28 +92,28 @@ def trainer_tokens_per_second(encoder, questions, device, seconds, grouped, bf16
         def training_step(self, model, inputs, *rest, **options):
             marks.append(time.perf_counter())
             tokens.append(inputs["attention_mask"].sum())
-            self.control.should_training_stop = len(marks) > 4 and marks[-1] - marks[2] > seconds
+            self.control.should_training_stop = len(marks) > 3 and marks[-1] - marks[1] > seconds
             return super().training_step(model, inputs, *rest, **options)
 
     order = {"train_sampling_strategy": "group_by_length"} if grouped else {}
     collator = transformers.DataCollatorWithPadding(tokenizer, pad_to_multiple_of=8 if bf16 else None)
     arguments = stock_arguments(device, bf16=bf16, num_train_epochs=1000, **order)
     Timed(stock_model(encoder), arguments, collator, rows).train()
-    return int(sum(tokens[2:-1])) / (marks[-1] - marks[2])
+    return int(sum(tokens[1:-1])) / (marks[-1] - marks[1])
 
 
 @torch.no_grad()
-def stock_predict(model, tokenizer, questions):
-    """Padded batches of 8, then the 20 best starts and ends of each window tried in pairs."""
-    features, best = list(stock_features(tokenizer, questions, "max_length")), {}
+def stock_predict(model, tokenizer, questions, padded=True):
+    """Batches of 8, `padded` to 384 or sorted by length, then the 20 best starts and ends of each window in pairs."""
+    features, best = list(stock_features(tokenizer, questions, padded and "max_length")), {}
+    features.sort(key=lambda feature: len(feature[0]["input_ids"]))
     model.eval()
     for at in range(0, len(features), 8):
         batch = features[at : at + 8]
-        inputs = {
-            name: torch.tensor([f[0][name] for f in batch]).to(model.device) for name in tokenizer.model_input_names
-        }
+        rows = [{name: feature[0][name] for name in tokenizer.model_input_names} for feature in batch]
+        inputs = {name: torch.tensor(values, device=model.device) for name, values in tokenizer.pad(rows).items()}
         output = model(**inputs)
-        logits = zip(output.start_logits.cpu().numpy(), output.end_logits.cpu().numpy(), strict=True)
+        logits = zip(output.start_logits.float().cpu().numpy(), output.end_logits.float().cpu().numpy(), strict=True)
         for (_, owner, offsets, first, last), (start, end) in zip(batch, logits, strict=True):
             pairs = ((i, j) for i in np.argsort(-start)[:20].tolist() for j in np.argsort(-end)[:20].tolist())
             spans = [(start[i] + end[j], i, j) for i, j in pairs if first <= i <= j <= min(last, i + 29)]

@@ -1,0 +1,123 @@
+"""Every command, and its Python call in a warm process, on small and large inputs.
+
+The model is tiny, so that what is timed is everything around it. The large inputs have ten times the
+SQuAD sample's questions, with contexts cut to a sentence or grown to four paragraphs.
+"""
+
+import logging
+import os
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+
+import search
+from benchmarks.shared_data import repeated, squad
+from qa_models.data.questions import Questions
+from qa_models.yaml_files import dump_yaml
+
+TINY = {"model": "recurrent", "word_vectors": "none", "word_dim": 8, "hidden_size": 8, "char_cnn": False}
+TINY |= {"optimizer": "adam", "batch_size": 32}
+RATES = {"learning_rate": {"low": 1e-3, "high": 1e-1, "log": True}}
+TRAINED = 1000  # questions, in each training
+
+
+def short(questions):
+    def sentence(question):
+        answer, text = question.located, question.context
+        first = text.rfind(". ", 0, answer.start) + 1 if answer else 0
+        stop = text.find(". ", answer.start + len(answer.text) if answer else 0) + 1 or len(text)
+        answers = (answer._replace(start=answer.start - first),) if answer else ()
+        return question._replace(context=text[first:stop], answers=answers)
+
+    return Questions(list(map(sentence, questions)))
+
+
+def long(questions):
+    contexts = list(questions.contexts)
+    longer = {text: " ".join([text, *(contexts[n - k] for k in (1, 2, 3))]) for n, text in enumerate(contexts)}
+    return Questions([question._replace(context=longer[question.context]) for question in questions])
+
+
+def write_inputs(folder, reshape, times):
+    """Returns the calls to make, in order: each a verb, its arguments and its options."""
+    for name in ("train", "dev"):
+        questions = getattr(squad(), name)
+        repeated(reshape(questions), round(times * len(questions))).write_squad(folder / f"{name}.json")
+    recipe = TINY | {"epochs": TRAINED / round(times * len(squad().train))}
+    (folder / "recipe.yaml").write_text(dump_yaml(recipe))
+    (folder / "space.yaml").write_text(dump_yaml(recipe | RATES))
+    train, dev, out = folder / "train.json", folder / "dev.json", folder / "out"
+    return [
+        ("check", [train], {}),
+        ("train", [folder / "recipe.yaml"], {"out": out / "one", "train": train, "dev": dev}),
+        ("predict", [out / "one", dev], {"out": out / "answers.json"}),
+        ("evaluate", [dev, out / "answers.json"], {}),
+        ("run", [folder / "space.yaml"], {"out": out / "run", "train": train, "dev": dev, "trials": 2}),
+        ("resume", [out / "run"], {}),
+        ("status", [out / "run"], {}),
+        ("report", [out / "run"], {}),
+        ("fetch", [out / "run"], {"out": out / "winner"}),
+    ]
+
+
+def by_command(verb, arguments=(), options=None):
+    """Seconds, and the peak GB of the command's own process."""
+    flags = [part for key, value in (options or {}).items() for part in (f"--{key}", value)]
+    command, began = [sys.executable, "-m", "search", verb, *map(str, [*arguments, *flags])], time.perf_counter()
+    with tempfile.TemporaryFile() as output:
+        process, peak = psutil.Popen(command, stdout=output, stderr=output), 0
+        while process.poll() is None:  # The kernel's own peak would count this process's memory at the fork.
+            peak = max(peak, process.memory_info().rss)
+            time.sleep(0.01)
+        output.seek(0)
+        assert process.returncode == 0, output.read().decode()
+    return time.perf_counter() - began, peak / 1e9
+
+
+def by_call(verb, arguments=(), options=None):
+    began = time.perf_counter()
+    getattr(search, verb)(*arguments, **options or {})
+    return time.perf_counter() - began
+
+
+def cell(command, call=None):
+    return f"{command[0]:.1f} s" + ("" if call is None else f" ({call:.1f})") + f", {command[1]:.1f} GB"
+
+
+def column(reshape, times):
+    with tempfile.TemporaryDirectory() as scratch:
+        calls, results = write_inputs(Path(scratch), reshape, times), []
+        for way in (by_command, by_call):
+            os.environ["QASEARCH_CACHE"] = f"{scratch}/{way.__name__}-cache"
+            results.append([way(*call) for call in calls])
+            Path(scratch, "out").rename(Path(scratch, way.__name__))
+    return {verb: cell(*pair) for (verb, _, _), *pair in zip(calls, *results, strict=True)}
+
+
+def extremes(folder):
+    from tests.toy_search import write_space
+
+    os.environ["QASEARCH_CACHE"] = str(folder / "cache")
+    yield "`--help`", cell(by_command("--help"))
+    yield "`list`", cell(by_command("list"), by_call("list_built_in"))
+    repeated(squad().train, 1_000_000).write_squad(folder / "million.json")
+    yield "`check`, a million questions", cell(by_command("check", [folder / "million.json"]))
+    options = {"out": folder / "run", "trials": 1000}
+    yield "`run`, 1,000 trials of a toy model", cell(by_command("run", [write_space(folder)], options))
+    for verb in ("status", "report"):
+        yield f"`{verb}` on those", cell(by_command(verb, [folder / "run"]), by_call(verb, [folder / "run"]))
+
+
+def print_table():
+    logging.getLogger("qasearch").setLevel(logging.ERROR)
+    column(lambda questions: questions, 0.02)  # This warms up the process.
+    columns = [column(lambda questions: questions, 0.02), column(short, 10), column(long, 10)]
+    print("\n| Command | Small | Large, short contexts | Large, long contexts |\n|---|---|---|---|")
+    for verb in columns[0]:
+        print(f"| `{verb}` | " + " | ".join(cells[verb] for cells in columns) + " |", flush=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        for label, figures in extremes(Path(scratch)):
+            print(f"| {label} | {figures} | | |", flush=True)

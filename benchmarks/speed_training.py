@@ -1,0 +1,120 @@
+"""Measurements that need no Ray. Each returns questions a second, unless it says otherwise.
+
+Batches differ in length, so training is counted in real tokens and shown as questions of average length.
+Each side first trains once on the longest windows, which warms it up and sets its peak memory.
+"""
+
+import multiprocessing
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import torch
+import transformers
+
+from benchmarks.plain import PlainRecurrent
+from benchmarks.shared_data import TINY_BERT, VECTORS, data_path, repeated, squad
+from benchmarks.speed_peers import plain_updates, stock_features, stock_model, stock_predict, trainer_tokens_per_second
+from qa_models.data.questions import Questions
+from qa_models.features.batches import training_batches
+from qa_models.features.subwords import load_subwords
+from qa_models.features.windows import build_features
+from qa_models.inference import find_candidates
+from qa_models.recipes import TransformerRecipe
+from qa_models.scoring import grade_candidates, model_scores
+from qa_models.trainer import Trainer
+from search.catalog import open_document, recipe_from
+
+
+def make_trainer(name, changes, device):
+    if not name.startswith("bert"):
+        changes = changes | {"word_vectors": str(data_path(VECTORS))}
+    return Trainer(recipe_from(open_document(name, "recipe"), changes), squad(), device)
+
+
+def longest(trainer):
+    return np.argsort(trainer.features.lengths)[-trainer.recipe.batch_size :]
+
+
+def ours(name, changes, device, seconds, ready=None):
+    trainer = make_trainer(name, changes | {"epochs": 1000}, device)
+    lengths, recipe = trainer.features.lengths, trainer.recipe
+    with mock.patch.object(trainer, "_epoch", (0, [longest(trainer)])):
+        trainer.train(1)
+    if ready:
+        ready.wait()
+    began = time.perf_counter()
+    trainer.train(trainer.total_steps, seconds)
+    elapsed, epochs = time.perf_counter() - began, range(1 + trainer.step // trainer.steps_per_epoch)
+    batches = [rows for epoch in epochs for rows in training_batches(lengths, recipe.batch_size, recipe.seed, epoch)]
+    return sum(lengths[rows].sum() for rows in batches[1 : trainer.step]) / lengths.mean() / elapsed
+
+
+def packed(name, changes, count, device, seconds):
+    """Several trials at once on one device, each in its own process, as a search packs them."""
+    spawn = multiprocessing.get_context("spawn")
+    with spawn.Manager() as manager, ProcessPoolExecutor(count, spawn, torch.set_num_threads, (1,)) as pool:
+        ready = manager.Barrier(count, timeout=600)
+        trials = [pool.submit(ours, name, changes | {"seed": n}, device, seconds, ready) for n in range(count)]
+        return sum(trial.result() for trial in trials)
+
+
+def plain(name, changes, device, seconds):
+    with mock.patch("qa_models.trainer.map_large_tensors"):  # That is one of our own measures.
+        trainer = make_trainer(name, changes, device)
+    lengths, tokens = trainer.features.lengths, 0
+    updates = plain_updates(trainer, PlainRecurrent(trainer.model), first=[longest(trainer)])
+    next(updates)
+    began = time.perf_counter()
+    while time.perf_counter() - began < seconds:
+        tokens += lengths[next(updates)].sum()
+    return tokens / lengths.mean() / (time.perf_counter() - began)
+
+
+def stock_trainer(encoder, grouped, bf16, device, seconds):
+    train, recipe = squad().train, TransformerRecipe(model="transformer")
+    mean = build_features(train, load_subwords(encoder), recipe, labels=True).lengths.mean()
+    return trainer_tokens_per_second(encoder, train.sample(4000), device, seconds, grouped, bf16) / mean
+
+
+def features(who, device, seconds):
+    """Seconds for 130,000 questions."""
+    items, tokenizer = repeated(squad().train, 130_000).items, load_subwords(TINY_BERT)
+    recipe = TransformerRecipe(model="transformer")
+    if who == "cached":
+        build_features(Questions(items), tokenizer, recipe, labels=True)
+    began = time.perf_counter()
+    if who == "stock":
+        for _ in stock_features(transformers.AutoTokenizer.from_pretrained(TINY_BERT), Questions(items), "max_length"):
+            pass
+    else:
+        build_features(Questions(items), tokenizer, recipe, labels=True)
+    return time.perf_counter() - began
+
+
+def predicting(who, encoder, every, device, seconds):
+    dev = Questions(squad().dev.items[::every])
+    if who == "stock":
+        model, tokenizer = stock_model(encoder).to(device), transformers.AutoTokenizer.from_pretrained(encoder)
+    else:
+        model = make_trainer("bert", {"encoder": encoder, "max_train_questions": 16}, device).model
+    began = time.perf_counter()
+    found = stock_predict(model, tokenizer, dev) if who == "stock" else find_candidates(model, dev)
+    model_scores(grade_candidates(dev, found))
+    return len(dev) / (time.perf_counter() - began)
+
+
+def pausing(encoder, device, seconds):
+    """Seconds to save a checkpoint, build the trainer anew and load it."""
+    changes = {"encoder": encoder, "batch_size": 1}
+    trainer = make_trainer("bert", changes, device)
+    trainer.train(1)
+    with tempfile.TemporaryDirectory() as scratch:
+        recipe, splits, began = trainer.recipe, trainer.splits, time.perf_counter()
+        trainer.save_checkpoint(Path(scratch, "checkpoint"))
+        del trainer
+        Trainer(recipe, splits, device).load_checkpoint(Path(scratch, "checkpoint"))
+        return time.perf_counter() - began
