@@ -101,7 +101,10 @@ def prediction_rows(gpu):
 
 def pause_rows(gpu):
     for work, encoder in (("MiniLM", MINILM), ("BERT-base", BERT_BASE)):
-        yield Row(f"Pause to resume, {work}", our("training:pausing", encoder), target="0.5 s", unit="s")
+        ours, limit = (our("training:pausing", who, encoder) for who in ("ours", "bytes"))
+        yield Row(
+            f"Pause, and resume on another worker, {work}", ours, "writing and reading its bytes", limit, "0.5 s", "s"
+        )
 
 
 def search_rows(gpu):
@@ -165,15 +168,17 @@ def cells(row, measure):
         return text + (f" (`f1_auc` {result['f1_auc']:.1f})" if "f1_auc" in result and row.key == "value" else "")
 
     ours = measure(row.ours)
-    if not row.peer:
-        value, limit = ours[row.key], float(row.target.split()[0])
-        met = value > limit if row.unit == "%" else value < limit
-        return row.work, figure(ours), "", "", "", row.target + ("" if met else ": **missed**"), ""
-    peer = measure(row.peer)
-    ratio = (ours["value"] / peer["value"]) ** (-1 if row.unit == "s" else 1)
-    target = row.target + (": **missed**" if row.target and ratio < float(row.target[:-1]) else "")
-    peaks = ", ".join(f"{side['peak'] / 1e9:.1f}" if side["peak"] else "n/a" for side in (ours, peer))
-    return row.work, figure(ours), row.peer_name, figure(peer), f"{ratio:.{1 + (ratio < 2)}f}x", target, peaks
+    value, compared = ours[row.key], ("", "", "", "")
+    if row.peer:
+        peer = measure(row.peer)
+        ratio = (value / peer["value"]) ** (-1 if row.unit == "s" else 1)
+        peaks = ", ".join(f"{side['peak'] / 1e9:.1f}" if side["peak"] else "n/a" for side in (ours, peer))
+        compared = row.peer_name, figure(peer), f"{ratio:.{1 + (ratio < 2)}f}x", peaks
+    missed = False
+    if row.target:  # a least ratio, a most seconds or a least percentage
+        limit, kind = float(row.target[:-1]), row.target[-1]
+        missed = ratio < limit if kind == "x" else value > limit if kind == "s" else value < limit
+    return row.work, figure(ours), *compared[:3], row.target + ": **missed**" * bool(missed), compared[3]
 
 
 def main():

@@ -1,6 +1,6 @@
 """Every command, and its Python call in a warm process, on small and large inputs.
 
-The model is tiny, so that what is timed is everything around it. The large inputs have ten times the
+The model is a toy, so that what is timed is everything around it. The large inputs have ten times the
 SQuAD sample's questions, with contexts cut to a sentence or grown to four paragraphs.
 """
 
@@ -18,8 +18,8 @@ from benchmarks.shared_data import repeated, squad
 from qa_models.data.questions import Questions
 from qa_models.yaml_files import dump_yaml
 
-TINY = {"model": "recurrent", "word_vectors": "none", "word_dim": 8, "hidden_size": 8, "char_cnn": False}
-TINY |= {"optimizer": "adam", "batch_size": 32}
+TOY = {"model": f"{Path(__file__).parents[1]}/tests/toy_model.py:Toy", "optimizer": "adam", "batch_size": 32}
+TOY |= {"word_vectors": "none", "word_dim": 8, "hidden_size": 8, "char_cnn": False}
 RATES = {"learning_rate": {"low": 1e-3, "high": 1e-1, "log": True}}
 TRAINED = 1000  # questions, in each training
 
@@ -46,14 +46,14 @@ def write_inputs(folder, reshape, times):
     for name in ("train", "dev"):
         questions = getattr(squad(), name)
         repeated(reshape(questions), round(times * len(questions))).write_squad(folder / f"{name}.json")
-    recipe = TINY | {"epochs": TRAINED / round(times * len(squad().train))}
+    recipe = TOY | {"epochs": TRAINED / round(times * len(squad().train))}
     (folder / "recipe.yaml").write_text(dump_yaml(recipe))
     (folder / "space.yaml").write_text(dump_yaml(recipe | RATES))
     train, dev, out = folder / "train.json", folder / "dev.json", folder / "out"
     return [
         ("check", [train], {}),
         ("train", [folder / "recipe.yaml"], {"out": out / "one", "train": train, "dev": dev}),
-        ("predict", [out / "one", dev], {"out": out / "answers.json"}),
+        ("predict", [out / "one", dev], {"out": out / "answers.json", "trust_code": True}),
         ("evaluate", [dev, out / "answers.json"], {}),
         ("run", [folder / "space.yaml"], {"out": out / "run", "train": train, "dev": dev, "trials": 2}),
         ("resume", [out / "run"], {}),
@@ -65,7 +65,7 @@ def write_inputs(folder, reshape, times):
 
 def by_command(verb, arguments=(), options=None):
     """Seconds, and the peak GB of the command's own process."""
-    flags = [part for key, value in (options or {}).items() for part in (f"--{key}", value)]
+    flags = [f"--{key.replace('_', '-')}" + f"={value}" * (value is not True) for key, value in (options or {}).items()]
     command, began = [sys.executable, "-m", "search", verb, *map(str, [*arguments, *flags])], time.perf_counter()
     with tempfile.TemporaryFile() as output:
         process, peak = psutil.Popen(command, stdout=output, stderr=output), 0

@@ -18,6 +18,7 @@ import transformers
 from benchmarks.plain import PlainRecurrent
 from benchmarks.shared_data import TINY_BERT, VECTORS, data_path, repeated, squad
 from benchmarks.speed_peers import plain_updates, stock_features, stock_model, stock_predict, trainer_tokens_per_second
+from qa_models.atomic import atomic
 from qa_models.data.questions import Questions
 from qa_models.features.batches import training_batches
 from qa_models.features.subwords import load_subwords
@@ -107,14 +108,23 @@ def predicting(who, encoder, every, device, seconds):
     return len(dev) / (time.perf_counter() - began)
 
 
-def pausing(encoder, device, seconds):
-    """Seconds to save a checkpoint, build the trainer anew and load it."""
-    changes = {"encoder": encoder, "batch_size": 1}
-    trainer = make_trainer("bert", changes, device)
+def pausing(who, encoder, device, seconds):
+    """Seconds to save a checkpoint, build the trainer anew and load it; or only to write and read as many bytes."""
+    trainer = make_trainer("bert", {"encoder": encoder, "batch_size": 1}, device)
     trainer.train(1)
-    with tempfile.TemporaryDirectory() as scratch:
-        recipe, splits, began = trainer.recipe, trainer.splits, time.perf_counter()
-        trainer.save_checkpoint(Path(scratch, "checkpoint"))
-        del trainer
-        Trainer(recipe, splits, device).load_checkpoint(Path(scratch, "checkpoint"))
-        return time.perf_counter() - began
+    recipe, splits, times = trainer.recipe, trainer.splits, []
+    content = np.ones(3 * sum(map(torch.numel, trainer.model.parameters())), np.float32) if who == "bytes" else None
+    for _ in range(3):
+        with tempfile.TemporaryDirectory() as scratch:
+            path, began = Path(scratch, "checkpoint"), time.perf_counter()
+            if who == "bytes":
+                with atomic(path) as draft:
+                    draft.write_bytes(content)
+                path.read_bytes()
+            else:
+                trainer.save_checkpoint(path)
+                del trainer
+                trainer = Trainer(recipe, splits, device)
+                trainer.load_checkpoint(path)
+            times.append(time.perf_counter() - began)
+    return np.median(times)

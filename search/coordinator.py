@@ -8,7 +8,7 @@ import logging
 import math
 import re
 import time
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from statistics import fmean
 
 from qa_models.atomic import write_text
@@ -102,7 +102,7 @@ class Coordinator:
             case asha.Promote(trial):
                 trial.state, trial.target = "running", trial.target + 1
                 self.study.save(trial)
-                self.waiting.append(self._job(trial))
+                self.waiting.append(replace(self._job(trial), paused_at=self.plan.rungs[trial.target - 1]))
             case asha.Rerun(trial):
                 seed = trial.settings["seed"] + 1 + sum(t.rerun_of == trial.number for t in self.trials)
                 settings = trial.settings | {"seed": seed % 2**32}
@@ -173,7 +173,7 @@ class Coordinator:
 
     def lose(self, job: Job, cause: str, out_of_memory: bool = False) -> None:
         """The job's worker died. It goes on elsewhere, unless it seems to be what kills workers."""
-        job.losses += 1
+        job.losses, job.paused_at = job.losses + 1, None
         if out_of_memory or job.losses >= MAX_LOSSES:
             error = cause if out_of_memory else f"its worker died {MAX_LOSSES} times in a row: {cause}"
             self.hear(job, Report("out_of_memory" if out_of_memory else "error", error=error))
@@ -187,6 +187,7 @@ class Coordinator:
         return bool(budget and self.left().seconds < -OVERRUN * budget and rank_finalists(self.trials))
 
     def _retry_smaller(self, job: Job, trial: Trial) -> bool:
+        job.paused_at = None
         job.out_of_memory += 2 if not job.out_of_memory and job.gpus in (0, 1) else 1  # It was alone already.
         if 2 ** (job.out_of_memory - 1) >= 2 * job.settings["batch_size"] / job.settings["accumulation"]:
             return False

@@ -15,6 +15,7 @@ class Job:
     scored: int | None = None
     span_model: int | None = None  # the trial that trained it
     out_of_memory: int = 0  # 1: give it a whole GPU; from 2: halve its micro-batches each time
+    paused_at: float | None = None  # the rung that it is promoted from, if no worker has taken it further
     gpus: float = 0.0
     threads: int = 1
     losses: int = 0  # workers that it has lost without saving any progress

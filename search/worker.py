@@ -1,4 +1,4 @@
-"""Doing one job. Nothing here knows of Ray, and all that outlives a job is in the run's storage."""
+"""Doing one job. Nothing here knows of Ray, and all that a later job needs is in the run's storage."""
 
 import errno
 import gc
@@ -6,6 +6,7 @@ import platform
 import time
 import traceback
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import torch
@@ -55,6 +56,7 @@ class Worker:
     def __init__(self, uri: str, run_id: str, checkpoint_seconds: float) -> None:
         self.uri, self.run_id, self.checkpoint_seconds = uri, run_id, checkpoint_seconds
         self.opened = False
+        self.paused: tuple[tuple[int, float], Trainer] | None = None  # the last trial and rung, in case it is promoted
 
     def reports(self, job: Job) -> Iterator[Report]:
         """Errors are classified here, where their types are known, and never raised."""
@@ -70,6 +72,9 @@ class Worker:
         try:
             self._open()
             torch.set_num_threads(job.threads)
+            if self.paused and self.paused[0] != (job.trial, job.paused_at):
+                self.paused = None
+                self._clean_up(job)
             steps = {"check": self._check, "time": self._time, "train": self._train, "test": self._test}
             for report in steps[job.kind](job):
                 if report.outcome == "progress":
@@ -86,7 +91,7 @@ class Worker:
             elif _out_of_memory(error):
                 report.outcome = "out_of_memory"
             report.error, report.traceback = without_secrets(report.error), without_secrets(report.traceback)
-        yield report  # By now the job's model has been let go.
+        yield report  # By now a failed job's model has been let go.
 
     def _open(self) -> None:
         if self.opened:
@@ -138,10 +143,13 @@ class Worker:
 
     def _train(self, job: Job) -> Iterator[Report]:
         storage, checkpoint = self.folder.storage, trial_path(job.trial, "checkpoint.safetensors")
-        trainer = self._trainer(job)
-        with _storing():
-            if storage.pull(checkpoint).exists():
-                trainer.load_checkpoint(storage.local / checkpoint)
+        if self.paused:
+            trainer, self.paused = self.paused[1], None
+        else:
+            trainer = self._trainer(job)
+            with _storing():
+                if storage.pull(checkpoint).exists():
+                    trainer.load_checkpoint(storage.local / checkpoint)
 
         def save() -> float:
             with _storing():
@@ -155,13 +163,19 @@ class Worker:
         while True:
             report = _stretch(trainer, until, min(REPORT_SECONDS, self.checkpoint_seconds))
             due = time.monotonic() - saved + report.times["training"] >= self.checkpoint_seconds
-            if due or (trainer.step >= until and job.share < 1):
+            if due and (trainer.step < until or job.share == 1):  # A pause is saved below.
                 saved, report.saved = save(), True
             if trainer.step >= until:
                 break
             yield report
         if job.share < 1:
-            _score_sample(trainer, job.scored, report)
+            with ThreadPoolExecutor(1) as background:
+                saving = background.submit(save)
+                if trainer.recipe.weight_average:  # Scoring swaps the weights with their averages.
+                    saving.result()
+                _score_sample(trainer, job.scored, report)
+                saving.result()
+            self.paused, report.saved = ((job.trial, job.share), trainer), True
         else:
             self._finish(trainer, job, report)
         report.outcome = "done"

@@ -11,6 +11,7 @@ import pytest
 import search
 from qa_models.data.splits import DataSource
 from qa_models.errors import InputError
+from qa_models.trainer import Trainer
 from search import study as study_module
 from search.definition import define_search, refuse_changes, update_search
 from search.errors import SearchFailed
@@ -18,6 +19,7 @@ from search.results.verdict import write_verdict
 from search.run_folder import Options, RunFolder
 from search.sampler import Sampler
 from search.space import Space
+from search.worker import Worker
 from tests.toy_search import read_trace
 
 
@@ -41,6 +43,16 @@ def test_a_promoted_trial_equals_its_recipe_trained_alone_and_leftovers_are_dele
     assert len(list(run.path.glob("trials/*/model"))) < sum(trial.state == "completed" for trial in run.trials)
     with pytest.raises(InputError, match="--trust-code"):
         search.predict(run.path, question="Who?", context="Alana.")
+
+
+def test_a_worker_that_still_holds_a_promoted_trial_gives_the_same_result_without_loading_it(inline, monkeypatch):
+    loads, load = [], Trainer.load_checkpoint
+    monkeypatch.setattr(Trainer, "load_checkpoint", lambda *arguments: loads.append(load(*arguments)))
+    space = {"weight_average": 0}  # so that saving and scoring overlap
+    warm, warm_loads = inline(space, trials=9).finish(), len(loads)
+    monkeypatch.setattr(Worker, "paused", property(lambda _: None, lambda *_: None), raising=False)
+    assert outcome(inline(space, trials=9).finish().trials) == outcome(warm.trials)
+    assert warm_loads < len(loads) - warm_loads == sum(len(trial.results) - 1 for trial in warm.trials)
 
 
 def test_a_crash_in_any_write_to_the_study_loses_and_changes_nothing(inline, monkeypatch):
