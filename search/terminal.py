@@ -41,11 +41,18 @@ def show_progress() -> None:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> Table:
+    """Only the last column wraps. The others go to Rich as one, since it takes 60 µs to lay out each cell."""
+    lines = [[Text(_printable(cell)) if isinstance(cell, str) else cell for cell in row] for row in (header, *rows)]
+    widths = [max(cell.cell_len for cell in column) for column in zip(*lines, strict=True)]
+    for line in lines:
+        for cell, width in zip(line[:-1], widths, strict=False):
+            cell.align("left", width)
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for number, name in enumerate(header, 1):
-        grid.add_column(name, no_wrap=number < len(header), overflow="fold")
-    for row in rows:
-        grid.add_row(*(Text(_printable(cell)) if isinstance(cell, str) else cell for cell in row))
+    (leading, last), *body = [(Text("   ").join(line[:-1]), line[-1]) for line in lines]
+    grid.add_column(leading, no_wrap=True)
+    grid.add_column(last, overflow="fold")
+    for row in body:
+        grid.add_row(*row)
     return grid
 
 
