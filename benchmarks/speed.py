@@ -109,7 +109,7 @@ def pause_rows(gpu):
 
 def search_rows(gpu):
     for work, family in (("the 2-layer BERT", "transformer"), ("BiDAF with a character CNN", "recurrent")):
-        ours, tune = our("search:ours", family), stock("search:ray_tune", family, False)
+        ours, tune = our("search:ours", family, 1), stock("search:ray_tune", family, False)
         peer = "Tune over `Trainer`" if family == "transformer" else "Tune over plain"
         yield Row(f"A search of {work}", ours, peer, tune, "4x", "s")
         if family == "transformer":
@@ -119,6 +119,7 @@ def search_rows(gpu):
             )
         yield Row("… between two jobs on a worker", ours, target="0.5 s", unit="s", key="gap")
         yield Row("… workers' time in training steps", ours, target="85 %", unit="%", key="share")
+        yield Row("… with 3 times the questions", our("search:ours", family, 3), target="85 %", unit="%", key="share")
 
 
 PARTS = {

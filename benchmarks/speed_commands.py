@@ -64,17 +64,17 @@ def write_inputs(folder, reshape, times):
 
 
 def by_command(verb, arguments=(), options=None):
-    """Seconds, and the peak GB of the command's own process."""
+    """Seconds, and samples of the GB that the command's own process holds."""
     flags = [f"--{key.replace('_', '-')}" + f"={value}" * (value is not True) for key, value in (options or {}).items()]
     command, began = [sys.executable, "-m", "search", verb, *map(str, [*arguments, *flags])], time.perf_counter()
     with tempfile.TemporaryFile() as output:
-        process, peak = psutil.Popen(command, stdout=output, stderr=output), 0
+        process, held = psutil.Popen(command, stdout=output, stderr=output), []
         while process.poll() is None:  # The kernel's own peak would count this process's memory at the fork.
-            peak = max(peak, process.memory_info().rss)
+            held.append(process.memory_info().rss / 1e9)
             time.sleep(0.01)
         output.seek(0)
         assert process.returncode == 0, output.read().decode()
-    return time.perf_counter() - began, peak / 1e9
+    return time.perf_counter() - began, held
 
 
 def by_call(verb, arguments=(), options=None):
@@ -84,7 +84,7 @@ def by_call(verb, arguments=(), options=None):
 
 
 def cell(command, call=None):
-    return f"{command[0]:.1f} s" + ("" if call is None else f" ({call:.1f})") + f", {command[1]:.1f} GB"
+    return f"{command[0]:.1f} s" + ("" if call is None else f" ({call:.1f})") + f", {max(command[1]):.1f} GB"
 
 
 def column(reshape, times):
@@ -106,7 +106,12 @@ def extremes(folder):
     repeated(squad().train, 1_000_000).write_squad(folder / "million.json")
     yield "`check`, a million questions", cell(by_command("check", [folder / "million.json"]))
     options = {"out": folder / "run", "trials": 1000}
-    yield "`run`, 1,000 trials of a toy model", cell(by_command("run", [write_space(folder)], options))
+    seconds, held = by_command("run", [write_space(folder)], options)
+    yield "`run`, 1,000 trials", cell((seconds, held))
+    ends = sorted(trial["rungs"][0]["elapsed"] for trial in search.status(folder / "run")["trials"])
+    for first in (100, 800):
+        each, memory = (ends[first + 100] - ends[first]) / 100, held[int(len(held) * ends[first + 50] / seconds)]
+        yield f"… each of trials {first} to {first + 100}", f"{each:.2f} s, {memory:.2f} GB"
     for verb in ("status", "report"):
         yield f"`{verb}` on those", cell(by_command(verb, [folder / "run"]), by_call(verb, [folder / "run"]))
 

@@ -38,12 +38,12 @@ def fixed(family):
 
 
 @contextmanager
-def timed(family):
+def timed(family, times=1):
     """A folder with the data in it, and a dict that gets the seconds that the block takes."""
     with tempfile.TemporaryDirectory() as scratch:
         folder, splits, result = Path(scratch), squad(), {}
-        held_out = splits.dev.sample(QUESTIONS[family] // 5).items
-        splits.train.sample(QUESTIONS[family]).write_squad(folder / "train.json")
+        held_out = splits.dev.sample(times * QUESTIONS[family] // 5).items
+        splits.train.sample(times * QUESTIONS[family]).write_squad(folder / "train.json")
         Questions(held_out[::2]).write_squad(folder / "dev.json")
         Questions(held_out[1::2]).write_squad(folder / "test.json")
         began = time.perf_counter()
@@ -55,7 +55,7 @@ def read(folder):
     return [Questions.read_written(folder / f"{name}.json") for name in ("train", "dev")]
 
 
-def ours(family, device, seconds):
+def ours(family, times, device, seconds):
     from search.coordinator import Coordinator
 
     jobs, start, hear = {}, Coordinator.start, Coordinator.hear
@@ -71,7 +71,7 @@ def ours(family, device, seconds):
         jobs[job]["end"] = time.perf_counter()
         return going_on
 
-    with timed(family) as (folder, result), mock.patch.multiple(Coordinator, start=starting, hear=hearing):
+    with timed(family, times) as (folder, result), mock.patch.multiple(Coordinator, start=starting, hear=hearing):
         (folder / "space.yaml").write_text(dump_yaml(fixed(family) | RANGES[family]))
         data = {name: folder / f"{name}.json" for name in ("train", "dev", "test")}
         status = search.run(folder / "space.yaml", folder / "run", trials=TRIALS, **data)

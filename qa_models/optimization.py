@@ -40,7 +40,7 @@ class Gradients:
         # On the CPU, each lookup's backward pass would fill a whole new table. A sparse one adds only its own rows.
         tables = [m for m in model.modules() if isinstance(m, nn.Embedding) and m.num_embeddings >= LARGE_TABLE]
         for table in tables:
-            table.sparse = table.weight.is_cpu
+            table.sparse = table.weight.is_cpu and not table.scale_grad_by_freq
         sparse = {table.weight for table in tables if table.sparse}
         weights = [weight for weight in model.parameters() if weight.requires_grad]
         self.kept, self.freed = [], []

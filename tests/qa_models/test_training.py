@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 import torch
 
@@ -47,6 +48,14 @@ def test_sparse_lookups_make_the_same_updates(settings, recipe, splits, monkeypa
     assert sparse.gradients.kept and not dense.gradients.kept
     assert sparse.train(4)["loss/total"] == pytest.approx(dense.train(4)["loss/total"], rel=1e-5)
     torch.testing.assert_close(sparse.model.state_dict(), dense.model.state_dict(), atol=1e-5, rtol=0)
+
+
+def test_a_trial_maps_its_vectors_and_holds_no_copy(recipe, splits, tmp_path):
+    (tmp_path / "vectors.txt").write_text("the 1 2\nwas 3 4\n")
+    trainer = Trainer(recipe(word_vectors=str(tmp_path / "vectors.txt")), splits, "cpu")
+    trainer.train(2)
+    vectors = trainer.model.tokenizer.vectors
+    assert isinstance(vectors, np.memmap) and trainer.model.embedding.fixed.data_ptr() == vectors.ctypes.data
 
 
 def test_the_rate_warms_up_and_decays(recipe):
