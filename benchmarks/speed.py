@@ -102,9 +102,7 @@ def prediction_rows(gpu):
 def pause_rows(gpu):
     for work, encoder in (("MiniLM", MINILM), ("BERT-base", BERT_BASE)):
         ours, limit = (our("training:pausing", who, encoder) for who in ("ours", "bytes"))
-        yield Row(
-            f"Pause, and resume on another worker, {work}", ours, "writing and reading its bytes", limit, "0.5 s", "s"
-        )
+        yield Row(f"Pause, and resume on another worker, {work}", ours, "only writing its bytes", limit, "0.5 s", "s")
 
 
 def search_rows(gpu):

@@ -20,7 +20,7 @@ from qa_models.yaml_files import dump_yaml
 from search.ray_session import ray_session
 
 TRIALS, LOOKS = 9, 3
-QUESTIONS = {"transformer": 5000, "recurrent": 2500}  # Dev and test each have a tenth as many.
+QUESTIONS = {"transformer": 5000, "recurrent": 1500}  # Dev and test each have a tenth as many.
 FIXED = {
     "transformer": {"encoder": TINY_BERT, "epochs": 1},
     "recurrent": {"epochs": 1, "optimizer": "adam", "batch_size": 32},
@@ -44,8 +44,8 @@ def timed(family, times=1):
         folder, splits, result = Path(scratch), squad(), {}
         held_out = splits.dev.sample(times * QUESTIONS[family] // 5).items
         splits.train.sample(times * QUESTIONS[family]).write_squad(folder / "train.json")
-        Questions(held_out[::2]).write_squad(folder / "dev.json")
-        Questions(held_out[1::2]).write_squad(folder / "test.json")
+        Questions(held_out[: len(held_out) // 2]).write_squad(folder / "dev.json")
+        Questions(held_out[len(held_out) // 2 :]).write_squad(folder / "test.json")
         began = time.perf_counter()
         yield folder, result
         result["value"] = time.perf_counter() - began

@@ -109,7 +109,7 @@ def predicting(who, encoder, every, device, seconds):
 
 
 def pausing(who, encoder, device, seconds):
-    """Seconds to save a checkpoint, build the trainer anew and load it; or only to write and read as many bytes."""
+    """Seconds to save a checkpoint, build the trainer anew and load it; or only to write as many bytes."""
     trainer = make_trainer("bert", {"encoder": encoder, "batch_size": 1}, device)
     trainer.train(1)
     recipe, splits, times = trainer.recipe, trainer.splits, []
@@ -120,7 +120,6 @@ def pausing(who, encoder, device, seconds):
             if who == "bytes":
                 with atomic(path) as draft:
                     draft.write_bytes(content)
-                path.read_bytes()
             else:
                 trainer.save_checkpoint(path)
                 del trainer

@@ -1,5 +1,7 @@
 """Dropout that does not cost a third of a step on the CPU."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -25,13 +27,13 @@ class _Mask(torch.autograd.Function):
     """Keeps one byte an element for the backward pass, where a plain product would keep four."""
 
     @staticmethod
-    def forward(ctx: torch.autograd.function.FunctionCtx, x: Tensor, keep: Tensor, scale: float) -> Tensor:
-        ctx.mask = keep, scale  # type: ignore[attr-defined]
+    def forward(ctx: Any, x: Tensor, keep: Tensor, scale: float) -> Tensor:
+        ctx.mask = keep, scale
         return keep.to(x.dtype).mul_(x).mul_(scale)
 
     @staticmethod
-    def backward(ctx: torch.autograd.function.FunctionCtx, *grads: Tensor) -> tuple[Tensor, None, None]:
-        keep, scale = ctx.mask  # type: ignore[attr-defined]
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None, None]:
+        keep, scale = ctx.mask
         return keep.to(grads[0].dtype).mul_(grads[0]).mul_(scale), None, None
 
 

@@ -1,5 +1,7 @@
 """A bidirectional LSTM over padded rows, without packing."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -42,10 +44,10 @@ class _Mirror(torch.autograd.Function):
     """A reordering that is its own inverse, so its gradient is the same gather and needs no scatter."""
 
     @staticmethod
-    def forward(ctx: torch.autograd.function.FunctionCtx, x: Tensor, order: Tensor) -> Tensor:
-        ctx.order = order  # type: ignore[attr-defined]
+    def forward(ctx: Any, x: Tensor, order: Tensor) -> Tensor:
+        ctx.order = order
         return x.flatten(0, 1).index_select(0, order).view(x.shape)
 
     @staticmethod
-    def backward(ctx: torch.autograd.function.FunctionCtx, *grads: Tensor) -> tuple[Tensor, None]:
-        return _Mirror.apply(grads[0], ctx.order), None  # type: ignore[attr-defined]
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None]:
+        return _Mirror.apply(grads[0], ctx.order), None

@@ -1,5 +1,7 @@
 """The dynamic pointer decoder of Xiong et al. (2017), with a highway maxout network or an MLP."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -9,10 +11,21 @@ from qa_models.models.linear import Linear
 from qa_models.recipes import RecurrentRecipe
 
 
-def maxout(x: Tensor, pool: int) -> Tensor:
-    """[..., pool x units] -> [..., units], by the pooling kernel, which is vectorised across units."""
-    pieces = x.reshape(-1, 1, pool, x.shape[-1] // pool).permute(0, 3, 1, 2)
-    return F.max_pool2d(pieces, (1, pool)).reshape(*x.shape[:-1], -1)
+class _Maxout(torch.autograd.Function):
+    """[..., pool x units] -> [..., units]. The backward pass needs only which piece won, so the pieces are not kept."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, pool: int) -> Tensor:
+        pieces = x.reshape(-1, 1, pool, x.shape[-1] // pool).permute(0, 3, 1, 2)
+        best, winners = F.max_pool2d(pieces, (1, pool), return_indices=True)  # This is vectorised across units.
+        ctx.winners, ctx.pool = winners.reshape(*x.shape[:-1], 1, -1), pool
+        return best.reshape(*x.shape[:-1], -1)
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None]:
+        grad = grads[0].unsqueeze(-2)
+        pieces = grad.new_zeros(*grad.shape[:-2], ctx.pool, grad.shape[-1])
+        return pieces.scatter_(-2, ctx.winners, grad).flatten(-2), None
 
 
 class Scorer(nn.Module):
@@ -33,8 +46,8 @@ class Scorer(nn.Module):
         first = words + self.first_summary(self.summary(state).tanh())[:, None]
         if self.pool is None:
             return self.third(self.second(first.relu()).relu())[..., 0]
-        m1 = maxout(first, self.pool)
-        m2 = maxout(self.second(m1), self.pool)
+        m1 = _Maxout.apply(first, self.pool)
+        m2 = _Maxout.apply(self.second(m1), self.pool)
         return self.third(torch.cat([m1, m2], -1)).max(-1).values
 
 

@@ -7,6 +7,9 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.nn import functional as F
 
 from benchmarks.plain import PlainRecurrent, plain_inputs
 from qa_models.data.questions import Answer, Question, Questions
@@ -16,6 +19,7 @@ from qa_models.features.windows import build_features
 from qa_models.inference import find_candidates
 from qa_models.models.dropout import dropout
 from qa_models.models.fast_encoder import KINDS, accelerate, attend, encode
+from qa_models.models.linear import linear
 from qa_models.predictor import load
 from qa_models.saved_model import save_model
 from qa_models.scoring import grade_candidates, model_scores
@@ -168,6 +172,15 @@ def test_attention_with_dropout_matches_the_fused_kernel():
     query, key, value = torch.randn(3, 2, 9, 8, generator=torch.Generator().manual_seed(0))
     mask = torch.arange(9) < torch.tensor([[9], [5]])
     torch.testing.assert_close(*(attend(query, key, value, mask, 2, rate) for rate in (1e-9, 0)))
+
+
+@given(st.lists(st.integers(0, 5), max_size=3), st.integers(1, 40), st.integers(1, 40), st.booleans())
+def test_the_linear_layer_matches_torchs_in_output_and_gradient(rows, width, out, biased):
+    torch.manual_seed(0)
+    inputs = [torch.randn(*rows, 2 * width)[..., ::2], torch.randn(width, out).T, torch.randn(out)][: 2 + biased]
+    inputs, pull = [tensor.requires_grad_() for tensor in inputs], torch.randn(*rows, out)
+    results = [(y := layer(*inputs).mul_(2), torch.autograd.grad(y, inputs, pull)) for layer in (linear, F.linear)]
+    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
 
 
 def test_dropout_keeps_the_mean_and_masks_the_gradient_alike():
