@@ -67,8 +67,12 @@ def recurrent_rows(gpu):
             yield Row("… in fp32", our("training:ours", name, changes | {"precision": "fp32"}), "plain", plain, target)
 
 
+def encoders(gpu):
+    return [("BERT-base", BERT_BASE) if gpu else ("the 2-layer BERT", TINY_BERT), ("MiniLM", MINILM)]
+
+
 def transformer_rows(gpu):
-    for work, encoder in [("BERT-base", BERT_BASE) if gpu else ("the 2-layer BERT", TINY_BERT), ("MiniLM", MINILM)]:
+    for work, encoder in encoders(gpu):
         changes = {"encoder": encoder, "batch_size": 16}
         ours = our("training:ours", "bert", changes)
         example, grouped, best = (
@@ -82,13 +86,19 @@ def transformer_rows(gpu):
         else:
             fp32 = our("training:ours", "bert", changes | {"precision": "fp32"})
             yield Row("… in fp32", fp32, "`Trainer` grouped", grouped, "1.2x")
-        yield Row("… with a shared verifier", our("training:ours", "bert-av1", changes), "ours without", ours, "0.8x")
+
+
+def verifier_rows(gpu):
+    for work, encoder in encoders(gpu):
+        yield Row(
+            f"A shared verifier's extra cost, {work}", our("training:verifier", encoder), target="under 25 %", unit="%"
+        )
 
 
 def feature_rows(gpu):
     example = stock("training:features", "stock")
     yield Row("Features for 130,000 questions", our("training:features", "ours"), "the example", example, "3x", "s")
-    yield Row("… from the cache", our("training:features", "cached"), target="1 s", unit="s")
+    yield Row("… from the cache", our("training:features", "cached"), target="under 1 s", unit="s")
 
 
 def prediction_rows(gpu):
@@ -102,7 +112,9 @@ def prediction_rows(gpu):
 def pause_rows(gpu):
     for work, encoder in (("MiniLM", MINILM), ("BERT-base", BERT_BASE)):
         ours, limit = (our("training:pausing", who, encoder) for who in ("ours", "bytes"))
-        yield Row(f"Pause, and resume on another worker, {work}", ours, "only writing its bytes", limit, "0.5 s", "s")
+        yield Row(
+            f"Pause, and resume on another worker, {work}", ours, "only writing its bytes", limit, "under 0.5 s", "s"
+        )
 
 
 def search_rows(gpu):
@@ -115,14 +127,17 @@ def search_rows(gpu):
             yield Row(
                 "…", ours, "Tune over `Trainer` grouped, in bf16", stock("search:ray_tune", family, True), "", "s"
             )
-        yield Row("… between two jobs on a worker", ours, target="0.5 s", unit="s", key="gap")
-        yield Row("… workers' time in training steps", ours, target="85 %", unit="%", key="share")
-        yield Row("… with 3 times the questions", our("search:ours", family, 3), target="85 %", unit="%", key="share")
+        yield Row("… between two jobs on a worker", ours, target="under 0.5 s", unit="s", key="gap")
+        yield Row("… workers' time in training steps", ours, target="over 85 %", unit="%", key="share")
+        yield Row(
+            "… with 3 times the questions", our("search:ours", family, 3), target="over 85 %", unit="%", key="share"
+        )
 
 
 PARTS = {
     "recurrent": recurrent_rows,
     "transformer": transformer_rows,
+    "verifier": verifier_rows,
     "features": feature_rows,
     "predict": prediction_rows,
     "pause": pause_rows,
@@ -174,9 +189,11 @@ def cells(row, measure):
         peaks = ", ".join(f"{side['peak'] / 1e9:.1f}" if side["peak"] else "n/a" for side in (ours, peer))
         compared = row.peer_name, figure(peer), f"{ratio:.{1 + (ratio < 2)}f}x", peaks
     missed = False
-    if row.target:  # a least ratio, a most seconds or a least percentage
-        limit, kind = float(row.target[:-1]), row.target[-1]
-        missed = ratio < limit if kind == "x" else value > limit if kind == "s" else value < limit
+    if row.target.endswith("x"):
+        missed = ratio < float(row.target[:-1])
+    elif row.target:
+        side, limit, _ = row.target.split()
+        missed = (value < float(limit)) != (side == "under")
     return row.work, figure(ours), *compared[:3], row.target + ": **missed**" * bool(missed), compared[3]
 
 

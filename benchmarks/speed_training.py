@@ -54,6 +54,20 @@ def ours(name, changes, device, seconds, ready=None):
     return sum(lengths[rows].sum() for rows in batches[1 : trainer.step]) / lengths.mean() / elapsed
 
 
+def verifier(encoder, device, seconds):
+    """Its extra cost in percent. Both models take turns on the same batches, since the difference is small."""
+    changes = {"encoder": encoder, "batch_size": 16, "epochs": 1000}
+    trainers, spent = [make_trainer(name, changes, device) for name in ("bert", "bert-av1")], np.zeros(2)
+    for trainer in trainers:
+        trainer.train(2)
+    while spent.sum() < 2 * seconds:
+        for n, trainer in enumerate(trainers):
+            began = time.perf_counter()
+            trainer.train(trainer.step + 2)
+            spent[n] += time.perf_counter() - began
+    return 100 * (spent[1] / spent[0] - 1)
+
+
 def packed(name, changes, count, device, seconds):
     """Several trials at once on one device, each in its own process, as a search packs them."""
     spawn = multiprocessing.get_context("spawn")
