@@ -61,7 +61,8 @@ def verifier(encoder, device, seconds):
     for trainer in trainers:
         trainer.train(2)
     while spent.sum() < 2 * seconds:
-        for n, trainer in enumerate(trainers):
+        for n in (0, 1, 1, 0):  # Whichever meets a shape first compiles its kernels for both.
+            trainer = trainers[n]
             began = time.perf_counter()
             trainer.train(trainer.step + 2)
             spent[n] += time.perf_counter() - began

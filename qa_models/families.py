@@ -34,7 +34,6 @@ def recipe_type(model: str) -> type[Recipe]:
     return BUILT_IN[model][0] if model in BUILT_IN else model_type(model).Settings
 
 
-@cache
 def model_type(model: str) -> "type[QAModel]":
     module, attribute = split_import_path(BUILT_IN[model][1] if model in BUILT_IN else model)
     if not attribute:
@@ -55,7 +54,12 @@ def _import(module: str) -> ModuleType:
         return importlib.import_module(module)
     from qa_models.cache import path_digest
 
-    name = f"qasearch_model_{path_digest(Path(module))}"
+    return _run_file(module, f"qasearch_model_{path_digest(Path(module))}")
+
+
+@cache
+def _run_file(module: str, name: str) -> ModuleType:
+    """`name` changes with the file's content, so an edited file is run again."""
     spec = importlib.util.spec_from_file_location(name, module)
     assert spec and spec.loader
     sys.modules[name] = importlib.util.module_from_spec(spec)

@@ -29,7 +29,8 @@ def drive(folder: RunFolder, address: str | None, prepare: Callable[[], None], b
         with lease:
             prepare()
             written = new
-            _search(folder, lease, address, began - spent)
+            with folder.own_code():
+                _search(folder, lease, address, began - spent)
     except InputError:
         # A search that was refused before it learned anything leaves its --out free for the next try.
         if written and not any(trial.results for trial in Study(folder).trials):
@@ -41,7 +42,6 @@ def drive(folder: RunFolder, address: str | None, prepare: Callable[[], None], b
 
 
 def _search(folder: RunFolder, lease: Lease, address: str | None, started: float) -> None:
-    folder.use_own_code()
     study = Study(folder)
     study.begin()
     study.note(state="running", error=None)

@@ -2,7 +2,8 @@
 
 import json
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -100,13 +101,18 @@ class RunFolder:
 
         return [Candidate(*row) for row in self.read_json(trial_path(number, f"{split}_spans.json"))]
 
-    def use_own_code(self) -> None:
-        """Have model files imported from the folder's copies, which every machine can reach."""
+    @contextmanager
+    def own_code(self) -> Iterator[None]:
+        """Meanwhile, model files are imported from the folder's copies, which every machine can reach."""
+        from unittest import mock
+
         from qa_models.families import copies
 
-        for path, source in self.manifest.sources.items():
-            if source["kind"] == "model":
-                copies[path] = str(self._unchanging(source["copy"], source["digest"]))
+        models = {path: source for path, source in self.manifest.sources.items() if source["kind"] == "model"}
+        with mock.patch.dict(
+            copies, {path: str(self._unchanging(s["copy"], s["digest"])) for path, s in models.items()}
+        ):
+            yield
 
     def localised(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         """`settings` with the vectors and encoders that the search brought along at this machine's paths."""

@@ -7,7 +7,7 @@ import time
 import traceback
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import torch
 
@@ -76,9 +76,12 @@ class Worker:
                 self.paused = None
                 self._clean_up(job)
             steps = {"check": self._check, "time": self._time, "train": self._train, "test": self._test}
-            for report in steps[job.kind](job):
-                if report.outcome == "progress":
-                    yield report
+            with ExitStack() as stack:
+                with _storing():
+                    stack.enter_context(self.folder.own_code())
+                for report in steps[job.kind](job):
+                    if report.outcome == "progress":
+                        yield report
         except Exception as error:
             report = Report("error", error=f"{type(error).__name__}: {error}", traceback=traceback.format_exc())
             if isinstance(error, Diverged | InputError):
@@ -107,7 +110,6 @@ class Worker:
                 "on a cluster, --out must be s3://... or a folder that every node has mounted"
             )
         with _storing():
-            self.folder.use_own_code()
             self.splits = Splits(*map(self.folder.questions, SPLITS))
         self.opened = True
         gc.collect()

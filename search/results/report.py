@@ -28,12 +28,12 @@ def write_report(study: Study, finished: bool = False) -> Path:
     folder, status = study.folder, read_status(study)
     if finished:
         status |= {"state": "finished", "verdict": folder.read_json(VERDICT)}
-    folder.use_own_code()
     ranked = standings(study.trials)
     best = ranked[0] if ranked and ranked[0].results and not ranked[0].bad else None
     rung = analysis.comparison_rung(ranked)
     alike = rung_order(ranked, rung)
-    effects = analysis.effects(Space(folder.manifest.space), ranked, rung, best)
+    with folder.own_code():
+        effects = analysis.effects(Space(folder.manifest.space), ranked, rung, best)
     errors = _errors(study, best)
 
     speeds = [trial.results[-1]["questions_seen"] / max(trial.times["training"], 1e-9) for trial in alike]

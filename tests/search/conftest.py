@@ -35,6 +35,10 @@ class Inline:
         self.coordinator = Coordinator(self.study, Space(folder.manifest.space), time.monotonic())
 
     def finish(self):
+        with self.study.folder.own_code():
+            return self._finish()
+
+    def _finish(self):
         while job := self.coordinator.peek():
             self.coordinator.start(job)
             self.jobs.append((job.kind, job.trial, job.share))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import optuna
 import pytest
+from safetensors.torch import load_file
 
 import search
 from qa_models.data.splits import DataSource
@@ -53,6 +54,17 @@ def test_a_worker_that_still_holds_a_promoted_trial_gives_the_same_result_withou
     monkeypatch.setattr(Worker, "paused", property(lambda _: None, lambda *_: None), raising=False)
     assert outcome(inline(space, trials=9).finish().trials) == outcome(warm.trials)
     assert warm_loads < len(loads) - warm_loads == sum(len(trial.results) - 1 for trial in warm.trials)
+
+
+def test_after_a_search_the_same_process_trains_the_model_file_as_it_is_now(inline, tmp_path):
+    run = inline(trials=1).finish()
+    search.report(run.path)
+    file = run.path.parent / "toy_model.py"
+    file.write_text(file.read_text().replace("self.updates += 1", "self.updates += 100"))
+    data = {split: run.path / f"data/{split}.json" for split in ("train", "dev", "test")}
+    search.train(run.path / "trials/0/recipe.yaml", tmp_path / "alone", **data)
+    assert (tmp_path / "alone/model/model.py").read_text() == file.read_text()
+    assert load_file(tmp_path / "alone/model/model.safetensors")["updates"] == 1200
 
 
 def test_a_crash_in_any_write_to_the_study_loses_and_changes_nothing(inline, monkeypatch):
