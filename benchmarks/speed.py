@@ -105,7 +105,8 @@ def prediction_rows(gpu):
     for work, encoder, every in (
         [("BERT-base", BERT_BASE, 1)] if gpu else [("2-layer BERT", TINY_BERT, 1), ("MiniLM", MINILM, 10)]
     ):
-        ours, example = (kind("training:predicting", kind.__name__, encoder, every) for kind in (our, stock))
+        ours = our("training:predicting", "ours", encoder, every)
+        example = stock("training:predicting", "stock", encoder, every)
         yield Row(f"Predicting and scoring dev, {work}", ours, "the example", example, "3x")
 
 

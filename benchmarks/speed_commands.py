@@ -43,10 +43,10 @@ def long(questions):
 
 def write_inputs(folder, reshape, times):
     """Returns the calls to make, in order: each a verb, its arguments and its options."""
-    for name in ("train", "dev"):
-        questions = getattr(squad(), name)
+    splits = squad()
+    for name, questions in (("train", splits.train), ("dev", splits.dev)):
         repeated(reshape(questions), round(times * len(questions))).write_squad(folder / f"{name}.json")
-    recipe = TOY | {"epochs": TRAINED / round(times * len(squad().train))}
+    recipe = TOY | {"epochs": TRAINED / round(times * len(splits.train))}
     (folder / "recipe.yaml").write_text(dump_yaml(recipe))
     (folder / "space.yaml").write_text(dump_yaml(recipe | RATES))
     train, dev, out = folder / "train.json", folder / "dev.json", folder / "out"

@@ -79,15 +79,13 @@ def encode(encoder: Any, ids: Tensor, types: Tensor, mask: Tensor, first_only: b
     if hasattr(encoder, "embeddings_project"):
         x = encoder.embeddings_project(x)
     for module in layers:
-        layer, narrow = _Layer(*find_parts(module)), _for_products(x)
-        key, value = tokens.unpack(layer.key(narrow)), tokens.unpack(layer.value(narrow))
+        layer, cast = _Layer(*find_parts(module)), _for_products(x)
+        key, value = tokens.unpack(layer.key(cast)), tokens.unpack(layer.value(cast))
         if first_only and module is layers[-1]:  # No later layer reads the other positions.
-            x = narrow = tokens.unpack(x)[:, :1]
+            x = cast = tokens.unpack(x)[:, :1]
             tokens = _Tokens(mask[:, :1])
         rate = layer.weight_dropout.p * encoder.training
-        attended = attend(
-            tokens.unpack(layer.query(narrow)), key, value, mask, encoder.config.num_attention_heads, rate
-        )
+        attended = attend(tokens.unpack(layer.query(cast)), key, value, mask, encoder.config.num_attention_heads, rate)
         x = layer.first_norm(x + layer.merge_dropout(layer.merge(tokens.pack(attended))))
         x = layer.second_norm(x + layer.narrow_dropout(layer.narrow(layer.activation(layer.widen(x)))))
     return tokens.unpack(x)
