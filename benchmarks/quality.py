@@ -19,9 +19,9 @@ from benchmarks.plain import PlainRecurrent
 from benchmarks.shared_data import TINY_BERT, squad
 from benchmarks.speed_peers import plain_updates, stock_arguments, stock_features, stock_model
 from qa_models.data.splits import DataSource, load_splits
-from qa_models.scoring import grade_candidates, model_scores
-from qa_models.trainer import Trainer
-from qa_models.validation import make_recipe
+from qa_models.recipes.validation import make_recipe
+from qa_models.scoring.measures import grade_candidates, model_scores
+from qa_models.training.loop import Trainer
 
 BIDAF = {"model": "recurrent", "word_vectors": "none", "word_dim": 32, "hidden_size": 32}
 BIDAF |= {"char_dim": 8, "char_channels": 16, "epochs": 4, "batch_size": 32, "optimizer": "adam", "learning_rate": 5e-3}

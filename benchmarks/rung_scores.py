@@ -15,10 +15,10 @@ import torch
 from benchmarks.shared_data import TINY_BERT, data_path
 from qa_models.data.splits import DataSource, load_splits
 from qa_models.errors import Diverged
-from qa_models.scoring import grade_candidates, model_scores
-from qa_models.trainer import Trainer
-from qa_models.validation import make_recipe
-from search.catalog import open_document
+from qa_models.recipes.validation import make_recipe
+from qa_models.scoring.measures import grade_candidates, model_scores
+from qa_models.training.loop import Trainer
+from search.space.documents import open_document
 
 RECORDED = Path(__file__).with_name("recorded_curves.jsonl")
 SHARES = (1 / 9, 1 / 3, 1.0)

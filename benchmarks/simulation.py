@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from search import asha
-from search.dimensions import Dimension
-from search.plan import make_plan
-from search.ranking import rung_order
-from search.sampler import Sampler
-from search.space import Point
-from search.trials import RUNG_SCORE, Trial
+from search.space.dimensions import Dimension
+from search.space.points import Point
+from search.strategy import asha
+from search.strategy.plan import make_plan
+from search.strategy.ranking import rung_order
+from search.strategy.sampler import Sampler
+from search.strategy.trials import RUNG_SCORE, Trial
 
 LINEAR = {"epochs", "batch_size", "warmup_proportion", "dropout"}
 

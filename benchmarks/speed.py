@@ -17,7 +17,7 @@ from typing import NamedTuple
 import psutil
 
 from benchmarks.shared_data import BERT_BASE, MINILM, TINY_BERT
-from qa_models import allocation
+from qa_models.hardware import allocation
 
 PACKED = 8  # trials on a GPU
 STOCK_ALLOCATION = dict.fromkeys(allocation.SETTINGS, "1024") | {"THP_MEM_ALLOC_ENABLE": "0"}

@@ -16,7 +16,7 @@ import psutil
 import search
 from benchmarks.shared_data import repeated, squad
 from qa_models.data.questions import Questions
-from qa_models.yaml_files import dump_yaml
+from qa_models.files.yaml_text import dump_yaml
 
 TOY = {"model": f"{Path(__file__).parents[1]}/tests/toy_model.py:Toy", "optimizer": "adam", "batch_size": 32}
 TOY |= {"word_vectors": "none", "word_dim": 8, "hidden_size": 8, "char_cnn": False}

@@ -9,7 +9,7 @@ import torch
 import transformers
 
 from benchmarks.plain import plain_inputs
-from qa_models.scoring import Candidate
+from qa_models.scoring.measures import Candidate
 
 
 def plain_updates(trainer, model, first=()):

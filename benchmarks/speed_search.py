@@ -15,9 +15,9 @@ from unittest import mock
 import search
 from benchmarks.shared_data import TINY_BERT, VECTORS, data_path, squad
 from qa_models.data.questions import Questions
-from qa_models.scoring import grade_candidates, model_scores
-from qa_models.yaml_files import dump_yaml
-from search.ray_session import ray_session
+from qa_models.files.yaml_text import dump_yaml
+from qa_models.scoring.measures import grade_candidates, model_scores
+from search.cluster.session import ray_session
 
 TRIALS, LOOKS = 9, 3
 QUESTIONS = {"transformer": 5000, "recurrent": 1500}  # Dev and test each have a tenth as many.
@@ -56,7 +56,7 @@ def read(folder):
 
 
 def ours(family, times, device, seconds):
-    from search.coordinator import Coordinator
+    from search.engine.coordinator import Coordinator
 
     jobs, start, hear = {}, Coordinator.start, Coordinator.hear
 
@@ -136,11 +136,11 @@ def recurrent_trial(config, folder, best):
     from benchmarks.plain import PlainRecurrent
     from benchmarks.speed_peers import plain_updates
     from qa_models.data.splits import Splits
-    from qa_models.trainer import Trainer
-    from qa_models.validation import make_recipe
+    from qa_models.recipes.validation import make_recipe
+    from qa_models.training.loop import Trainer
 
     train, dev = read(folder)
-    with mock.patch("qa_models.trainer.map_large_tensors"):
+    with mock.patch("qa_models.training.loop.map_large_tensors"):
         trainer = Trainer(make_recipe(fixed("recurrent") | config, "trial"), Splits(train, dev, dev), "cpu")
     updates = plain_updates(trainer, PlainRecurrent(trainer.model))
     for look in range(LOOKS):

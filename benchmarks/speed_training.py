@@ -18,16 +18,16 @@ import transformers
 from benchmarks.plain import PlainRecurrent
 from benchmarks.shared_data import TINY_BERT, VECTORS, data_path, repeated, squad
 from benchmarks.speed_peers import plain_updates, stock_features, stock_model, stock_predict, trainer_tokens_per_second
-from qa_models.atomic import atomic
 from qa_models.data.questions import Questions
 from qa_models.features.batches import training_batches
 from qa_models.features.subwords import load_subwords
 from qa_models.features.windows import build_features
-from qa_models.inference import find_candidates
-from qa_models.recipes import TransformerRecipe
-from qa_models.scoring import grade_candidates, model_scores
-from qa_models.trainer import Trainer
-from search.catalog import open_document, recipe_from
+from qa_models.files.atomic import atomic
+from qa_models.prediction.inference import find_candidates
+from qa_models.recipes.settings import TransformerRecipe
+from qa_models.scoring.measures import grade_candidates, model_scores
+from qa_models.training.loop import Trainer
+from search.space.documents import open_document, recipe_from
 
 
 def make_trainer(name, changes, device):
@@ -79,7 +79,7 @@ def packed(name, changes, count, device, seconds):
 
 
 def plain(name, changes, device, seconds):
-    with mock.patch("qa_models.trainer.map_large_tensors"):  # That is one of our own measures.
+    with mock.patch("qa_models.training.loop.map_large_tensors"):  # That is one of our own measures.
         trainer = make_trainer(name, changes, device)
     lengths, tokens = trainer.features.lengths, 0
     updates = plain_updates(trainer, PlainRecurrent(trainer.model), first=[longest(trainer)])

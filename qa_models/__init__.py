@@ -3,26 +3,26 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from qa_models import allocation
+from qa_models.hardware import allocation
 
 if TYPE_CHECKING:
     from qa_models.errors import InputError
     from qa_models.models.base import Output
     from qa_models.models.encoder_model import EncoderModel
     from qa_models.models.word_model import WordModel
-    from qa_models.predictor import load
-    from qa_models.recipes import EncoderRecipe, WordRecipe
+    from qa_models.prediction.predictor import load
+    from qa_models.recipes.settings import EncoderRecipe, WordRecipe
 
 __all__ = ["EncoderModel", "EncoderRecipe", "InputError", "Output", "WordModel", "WordRecipe", "load"]
 
 _HOMES = {
     "EncoderModel": "models.encoder_model",
-    "EncoderRecipe": "recipes",
+    "EncoderRecipe": "recipes.settings",
     "InputError": "errors",
     "Output": "models.base",
     "WordModel": "models.word_model",
-    "WordRecipe": "recipes",
-    "load": "predictor",
+    "WordRecipe": "recipes.settings",
+    "load": "prediction.predictor",
 }
 
 allocation.configure()

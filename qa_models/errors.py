@@ -12,6 +12,14 @@ class Diverged(Exception):
     """A training's loss or outputs are no longer finite."""
 
 
+class Unavailable(Exception):
+    """The surroundings failed, such as the Hub, the storage or a full disk. The same call may work later."""
+
+
+class DamagedFile(InputError):
+    """A file that qasearch wrote can no longer be read. The message names it."""
+
+
 def suggestion(word: str, valid: Iterable[str]) -> str:
     """The end of a message about a name that is not among the valid ones."""
     names = list(valid)

@@ -1,5 +1,5 @@
 """`python -m search` is the `qasearch` command."""
 
-from search.cli import main
+from search.cli.main import main
 
 main()

@@ -92,7 +92,7 @@ def encoders(tmp_path_factory, splits):
 @pytest.fixture(scope="session")
 def recipe(encoders):
     """Makes a tiny recipe: a transformer if `encoder` names a family, else a recurrent model."""
-    from qa_models.validation import applicable, make_recipe
+    from qa_models.recipes.validation import applicable, make_recipe
 
     def make(**changes):
         base = {

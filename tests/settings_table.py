@@ -2,8 +2,8 @@
 
 from typing import Literal, get_args, get_origin
 
-from qa_models.recipes import Recipe, RecurrentRecipe, TransformerRecipe
-from search.results.wording import value_text
+from qa_models.recipes.settings import Recipe, RecurrentRecipe, TransformerRecipe
+from search.results.sentences import value_text
 
 
 def _default(kind, key):

@@ -8,7 +8,7 @@ import pytest
 import typer
 
 import search
-from search.cli import app
+from search.cli.main import app
 from tests.search.test_space import space
 from tests.settings_table import tables
 from tests.toy_search import qasearch

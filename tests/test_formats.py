@@ -11,8 +11,8 @@ import pytest
 
 import search
 from qa_models.errors import InputError
-from search.definition import update_search
-from search.run_folder import RunFolder
+from search.store.definition import update_search
+from search.store.run_folder import RunFolder
 from tests.search.conftest import Inline
 
 VERSIONS = sorted((Path(__file__).parent / "formats").iterdir())

@@ -12,7 +12,7 @@ import psutil
 
 from qa_models.data.generated import generate
 from qa_models.data.questions import Questions
-from qa_models.yaml_files import dump_yaml
+from qa_models.files.yaml_text import dump_yaml
 from tests.isolation import loopback_only
 
 MARKUP = '<img src=x onerror="window.hacked=1"></script> [a](http://example.com) **b**'

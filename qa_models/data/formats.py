@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from qa_models.errors import InputError
-from qa_models.text_files import open_bytes, open_text
+from qa_models.files.text import open_bytes, open_text
 
 MAX_FILE_BYTES = 2_000_000_000
 HEADER_SEARCH_LINES = 50

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import xxhash
 
-from qa_models.atomic import atomic
+from qa_models.files.atomic import atomic
 
 
 class Answer(NamedTuple):

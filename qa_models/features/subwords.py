@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import tokenizers
 
-from qa_models.cache import digest
 from qa_models.errors import InputError
 from qa_models.features.tokens import Tokens, flat
-from qa_models.pretrained import from_pretrained
+from qa_models.files.cache import digest
+from qa_models.files.hub import from_pretrained
 
 _CHUNK_CHARACTERS = 2_000_000  # bounds the memory that encodings hold
 

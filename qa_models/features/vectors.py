@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from qa_models.cache import path_digest
 from qa_models.errors import InputError, suggestion
-from qa_models.text_files import open_bytes
+from qa_models.files.cache import path_digest
+from qa_models.files.text import open_bytes
 
 GLOVE_REPOSITORY = "stanfordnlp/glove"
 GLOVE_ARCHIVES = {

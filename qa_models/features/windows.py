@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import regex
 
-from qa_models.cache import cached_arrays
 from qa_models.data.questions import Questions
 from qa_models.features.tokens import Tokenizer
-from qa_models.recipes import Recipe
+from qa_models.files.cache import cached_arrays
+from qa_models.recipes.settings import Recipe
 
 WINDOW = np.dtype(
     [

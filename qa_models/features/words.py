@@ -11,11 +11,11 @@ import numpy as np
 import regex
 from safetensors.numpy import load_file, save_file
 
-from qa_models.atomic import write_json
-from qa_models.cache import cached_folder, digest
 from qa_models.data.questions import Questions
 from qa_models.features.tokens import Tokens, flat
 from qa_models.features.vectors import read_vectors, vectors_fingerprint
+from qa_models.files.atomic import write_json
+from qa_models.files.cache import cached_folder, digest
 
 PAD, NO_ANSWER, UNKNOWN = range(3)  # the first rows of the word table and of the character table
 FIRST = 3

@@ -4,9 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from qa_models.models.dropout import Dropout
-from qa_models.models.linear import Linear
-from qa_models.models.lstm import BiLSTM
+from qa_models.kernels.dropout import Dropout
+from qa_models.kernels.linear import Linear
+from qa_models.kernels.lstm import BiLSTM
 
 
 def masked_softmax(scores: Tensor, mask: Tensor, dim: int) -> Tensor:

@@ -10,11 +10,11 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from qa_models.data.splits import Splits
-from qa_models.decoding import Spans, best_spans, log_probs
 from qa_models.features.batches import Batch
 from qa_models.features.tokens import Tokenizer
 from qa_models.features.windows import Features
-from qa_models.recipes import Recipe
+from qa_models.prediction.decoding import Spans, best_spans, log_probs
+from qa_models.recipes.settings import Recipe
 
 
 @dataclass

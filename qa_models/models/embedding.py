@@ -5,9 +5,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from qa_models.features.words import FIRST, PAD, Words
-from qa_models.models.dropout import Dropout
-from qa_models.models.linear import Linear, linear
-from qa_models.recipes import WordRecipe
+from qa_models.kernels.dropout import Dropout
+from qa_models.kernels.linear import Linear, linear
+from qa_models.recipes.settings import WordRecipe
 
 
 class CharCNN(nn.Module):

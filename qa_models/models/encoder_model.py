@@ -14,10 +14,10 @@ from qa_models.errors import InputError
 from qa_models.features.batches import Batch, place, round_up, window_layout
 from qa_models.features.subwords import Subwords, load_subwords
 from qa_models.features.windows import Features
+from qa_models.files.hub import from_pretrained
+from qa_models.kernels.encoder import accelerate, encode, span_logits
 from qa_models.models.base import Output, QAModel
-from qa_models.models.fast_encoder import accelerate, encode, span_logits
-from qa_models.pretrained import from_pretrained
-from qa_models.recipes import EncoderRecipe, Recipe
+from qa_models.recipes.settings import EncoderRecipe, Recipe
 
 EXTRA_WEIGHTS = "extra.safetensors"  # whatever is not part of the span model
 

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from qa_models.decoding import NEVER
-from qa_models.models.linear import Linear
-from qa_models.recipes import RecurrentRecipe
+from qa_models.kernels.linear import Linear
+from qa_models.prediction.decoding import NEVER
+from qa_models.recipes.settings import RecurrentRecipe
 
 
 class _Maxout(torch.autograd.Function):

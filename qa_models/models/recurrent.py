@@ -7,13 +7,13 @@ from torch import Tensor, nn
 
 from qa_models.features.batches import Batch
 from qa_models.features.words import Words
+from qa_models.kernels.linear import Linear
+from qa_models.kernels.lstm import BiLSTM
 from qa_models.models.attention import BiDAFAttention, Coattention, masked_softmax
 from qa_models.models.base import Output, span_loss
-from qa_models.models.linear import Linear
-from qa_models.models.lstm import BiLSTM
 from qa_models.models.pointer import PointerDecoder
 from qa_models.models.word_model import WordBatch, WordModel
-from qa_models.recipes import RecurrentRecipe
+from qa_models.recipes.settings import RecurrentRecipe
 
 
 @dataclass

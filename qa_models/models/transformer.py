@@ -5,14 +5,14 @@ import copy
 import torch
 from torch import Tensor, nn
 
-from qa_models.decoding import best_spans
 from qa_models.features.batches import Batch, round_up
-from qa_models.hardware import SHAPE_MULTIPLE
+from qa_models.hardware.devices import SHAPE_MULTIPLE
+from qa_models.kernels.dropout import Dropout
+from qa_models.kernels.encoder import encode
 from qa_models.models.base import Output
-from qa_models.models.dropout import Dropout
 from qa_models.models.encoder_model import EncoderModel, PairBatch
-from qa_models.models.fast_encoder import encode
-from qa_models.recipes import TransformerRecipe
+from qa_models.prediction.decoding import best_spans
+from qa_models.recipes.settings import TransformerRecipe
 
 SENTENCE_REACH = 64  # tokens on each side of the answer, for text with few sentence ends
 

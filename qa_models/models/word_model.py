@@ -15,7 +15,7 @@ from qa_models.features.windows import Features
 from qa_models.features.words import NO_ANSWER, PAD, Words, build_words
 from qa_models.models.base import QAModel
 from qa_models.models.embedding import Embedding
-from qa_models.recipes import Recipe, WordRecipe
+from qa_models.recipes.settings import Recipe, WordRecipe
 
 
 @dataclass

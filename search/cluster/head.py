@@ -14,8 +14,8 @@ from typing import Any
 from qa_models.errors import InputError
 from search.cluster.launch import ANSWER
 from search.errors import SearchFailed, without_secrets
-from search.run_folder import HEARTBEAT, MANIFEST, STUDY, VERDICT, RunFolder
-from search.storage import copy
+from search.store.run_folder import HEARTBEAT, MANIFEST, STUDY, VERDICT, RunFolder
+from search.store.storage import copy
 
 BEGUN = "qasearch: the search has begun"
 WAIT_SECONDS = 45  # for a worker to report. Nodes that must first boot take longer, and are not waited for.
@@ -51,9 +51,9 @@ def submit(address: str, parcel: Path, upload: bool) -> dict[str, Any]:
 
 
 def job(parcel: Path) -> dict[str, Any]:
-    from search.definition import refuse_used, update_search
-    from search.driver import drive
-    from search.terminal import show_progress
+    from search.cli.console import show_progress
+    from search.engine.driver import drive
+    from search.store.definition import refuse_used, update_search
 
     show_progress()
     began, request = time.monotonic(), json.loads((parcel / "request.json").read_text())

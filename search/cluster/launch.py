@@ -17,8 +17,8 @@ from typing import TYPE_CHECKING, Any
 
 from qa_models.errors import InputError
 from search.errors import SearchFailed
-from search.run_folder import Manifest, RunFolder
-from search.storage import Storage, storage_uri
+from search.store.run_folder import Manifest, RunFolder
+from search.store.storage import Storage, storage_uri
 
 if TYPE_CHECKING:
     from qa_models.data.splits import Splits
@@ -33,7 +33,7 @@ def is_remote(cluster: str | Path | None) -> bool:
 
 
 def run(cluster: str, out: str | Path, manifest: Manifest, splits: "Splits") -> dict[str, Any]:
-    from search.definition import write_search
+    from search.store.definition import write_search
 
     uri = _remote_uri(out)
     with _parcel({"out": uri}) as parcel:

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from search.dimensions import Dimension
-from search.ranking import rung_order
-from search.results.wording import value_text
-from search.space import Space
-from search.trials import Trial
+from search.results.sentences import value_text
+from search.space.dimensions import Dimension
+from search.space.points import Space
+from search.strategy.ranking import rung_order
+from search.strategy.trials import Trial
 
 ENOUGH_TRIALS = 20  # for a rung to be preferred over the one below it
 MIN_TRIALS = 8  # to say anything of a range

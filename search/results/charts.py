@@ -8,8 +8,8 @@ from typing import Any
 
 from search.results.analysis import Effect
 from search.results.error_analysis import Errors
-from search.results.wording import params_text, value_text
-from search.trials import RUNG_SCORE, Trial
+from search.results.sentences import params_text, value_text
+from search.strategy.trials import RUNG_SCORE, Trial
 
 Figure = dict[str, Any]
 BLUE, ORANGE, GREY, RED, GREEN = "#2563eb", "#d97706", "#94a3b8", "#dc2626", "#059669"

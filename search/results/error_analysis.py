@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from qa_models.data.questions import Question, Questions
-from qa_models.scoring import Candidate, grade_candidates, scores_at, tuned_threshold
+from qa_models.scoring.measures import Candidate, grade_candidates, scores_at, tuned_threshold
 
 EXAMPLES = 6
 AROUND = 250  # characters of context shown on each side of the spans

@@ -1,6 +1,6 @@
 """Our figures beside those that a list of recipes was published with."""
 
-from search.study import Study
+from search.store.study import Study
 
 COLUMNS = ("exact", "f1", "avna", "no_answer_precision", "no_answer_recall")
 

@@ -7,18 +7,18 @@ from typing import Any
 import jinja2
 from plotly.offline import get_plotlyjs
 
-from qa_models.atomic import atomic, write_text
-from qa_models.spreadsheets import as_cell
-from search.plan import show_duration
-from search.ranking import rung_order, standings
-from search.results import analysis, charts, wording
+from qa_models.files.atomic import atomic, write_text
+from qa_models.files.spreadsheets import as_cell
+from search.results import analysis, charts, sentences
 from search.results.error_analysis import Errors, analyse
 from search.results.papers import papers_table
 from search.results.status import read_status, trial_rows
-from search.run_folder import REPORT, VERDICT
-from search.space import Space
-from search.study import Study
-from search.trials import Trial
+from search.space.points import Space
+from search.store.run_folder import REPORT, VERDICT
+from search.store.study import Study
+from search.strategy.plan import show_duration
+from search.strategy.ranking import rung_order, standings
+from search.strategy.trials import Trial
 
 TRIALS_CSV = "trials.csv"
 
@@ -47,12 +47,12 @@ def write_report(study: Study, finished: bool = False) -> Path:
         figures |= {"lengths": charts.answer_lengths(errors), "thresholds": charts.by_threshold(errors)}
 
     pages = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
-    pages.filters |= {"value": wording.value_text, "duration": show_duration}
+    pages.filters |= {"value": sentences.value_text, "duration": show_duration}
     page = pages.get_template("report.html.jinja").render(
         status=status,
         sizes=folder.manifest.sizes,
-        verdict=wording.verdict_lines(status["verdict"]) if status["verdict"] else None,
-        retrain=wording.retrain_command("DIR" if "://" in folder.uri else folder.uri, study.facts.get("threads", 1)),
+        verdict=sentences.verdict_lines(status["verdict"]) if status["verdict"] else None,
+        retrain=sentences.retrain_command("DIR" if "://" in folder.uri else folder.uri, study.facts.get("threads", 1)),
         papers=papers_table(study),
         trials=ranked,
         best=best,

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from search.lease import driver_alive
-from search.ranking import standings
-from search.run_folder import HEARTBEAT, VERDICT
-from search.study import Study
-from search.trials import Trial
+from search.store.lease import driver_alive
+from search.store.run_folder import HEARTBEAT, VERDICT
+from search.store.study import Study
+from search.strategy.ranking import standings
+from search.strategy.trials import Trial
 
 
 def read_status(study: Study) -> dict[str, Any]:

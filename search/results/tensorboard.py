@@ -14,11 +14,11 @@ from tensorboard.plugins.hparams import api_pb2, metadata, plugin_data_pb2
 from tensorboard.plugins.text.metadata import create_summary_metadata
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from search.jobs import Report
-from search.results.wording import value_text
-from search.space import Space
-from search.storage import Storage
-from search.trials import RUNG_SCORE, Trial
+from search.engine.jobs import Report
+from search.results.sentences import value_text
+from search.space.points import Space
+from search.store.storage import Storage
+from search.strategy.trials import RUNG_SCORE, Trial
 
 DEV_CURVES = (RUNG_SCORE, "best_f1", "span_f1", "f1", "exact", "avna")
 HPARAMS_METRICS = (f"dev/{RUNG_SCORE}", "dev/best_f1", "dev/span_f1", "train/percent_done")

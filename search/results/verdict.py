@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from qa_models.scoring import grade_candidates
-from search.plan import CONFIRMED
-from search.ranking import seed_scores, standings
-from search.run_folder import VERDICT, trial_path
-from search.space import Space
-from search.study import Study
-from search.trials import Trial
+from qa_models.scoring.measures import grade_candidates
+from search.space.points import Space
+from search.store.run_folder import VERDICT, trial_path
+from search.store.study import Study
+from search.strategy.plan import CONFIRMED
+from search.strategy.ranking import seed_scores, standings
+from search.strategy.trials import Trial
 
 RESAMPLES = 2000
 

@@ -6,7 +6,7 @@ import sys
 import time
 from pathlib import Path
 
-from qa_models.yaml_files import dump_yaml, read_yaml
+from qa_models.files.yaml_text import dump_yaml, read_yaml
 from tests.cluster.hosts import CHECKOUT, HOME, SHARED, Network, sh
 from tests.toy_search import read_trace, wait_for, write_space
 

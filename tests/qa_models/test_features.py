@@ -10,15 +10,15 @@ from hypothesis import strategies as st
 from benchmarks.shared_data import TINY_BERT
 from qa_models.data.questions import Answer, Question, Questions
 from qa_models.data.reading import read_file
-from qa_models.decoding import Spans, best_candidates, best_spans
 from qa_models.errors import InputError
 from qa_models.features import vectors
 from qa_models.features.batches import training_batches, window_layout
 from qa_models.features.subwords import load_subwords
 from qa_models.features.windows import build_features
 from qa_models.features.words import build_words
-from qa_models.recipes import Recipe
-from qa_models.scoring import grade_candidates, scores_at
+from qa_models.prediction.decoding import Spans, best_candidates, best_spans
+from qa_models.recipes.settings import Recipe
+from qa_models.scoring.measures import grade_candidates, scores_at
 
 
 @pytest.fixture(scope="module", params=["words", "bert", "roberta"])

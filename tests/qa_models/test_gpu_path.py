@@ -6,13 +6,13 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
-from qa_models import graphs
 from qa_models.data.generated import generate
 from qa_models.data.splits import Splits
 from qa_models.features.batches import training_batches
-from qa_models.hardware import SHAPE_MULTIPLE
-from qa_models.optimization import Gradients
-from qa_models.trainer import Trainer
+from qa_models.hardware.devices import SHAPE_MULTIPLE
+from qa_models.kernels import graphs
+from qa_models.training.loop import Trainer
+from qa_models.training.optimization import Gradients
 from tests.qa_models.test_models import ARCHITECTURES, name
 
 each_kind = pytest.mark.parametrize("settings", [ARCHITECTURES[n] for n in (6, 13, 14, 15, 17, 19)], ids=name)

@@ -14,16 +14,16 @@ from torch.nn import functional as F
 from benchmarks.plain import PlainRecurrent, plain_inputs
 from qa_models.data.questions import Answer, Question, Questions
 from qa_models.data.splits import Splits
-from qa_models.decoding import best_spans
 from qa_models.features.windows import build_features
-from qa_models.inference import find_candidates
-from qa_models.models.dropout import dropout
-from qa_models.models.fast_encoder import KINDS, accelerate, attend, encode
-from qa_models.models.linear import linear
-from qa_models.predictor import load
-from qa_models.saved_model import save_model
-from qa_models.scoring import grade_candidates, model_scores
-from qa_models.trainer import Trainer
+from qa_models.kernels.dropout import dropout
+from qa_models.kernels.encoder import KINDS, accelerate, attend, encode
+from qa_models.kernels.linear import linear
+from qa_models.prediction.decoding import best_spans
+from qa_models.prediction.inference import find_candidates
+from qa_models.prediction.predictor import load
+from qa_models.prediction.saved_model import save_model
+from qa_models.scoring.measures import grade_candidates, model_scores
+from qa_models.training.loop import Trainer
 
 RECURRENT = [
     {"char_cnn": chars, "attention": attention, "decoder": decoder}
@@ -161,7 +161,7 @@ def test_an_encoder_drops_out_where_its_own_forward_does(family, recipe, splits,
         return lambda x, p, training, **_: (calls.append((x.shape, p, training)), x)[1]
 
     for calls, run in ((ours, lambda: model(batch)), (stock, lambda: model.reader(batch.ids))):
-        for target in ("qa_models.models.dropout", "qa_models.models.fast_encoder", "torch.nn.functional"):
+        for target in ("qa_models.kernels.dropout", "qa_models.kernels.encoder", "torch.nn.functional"):
             monkeypatch.setattr(f"{target}.dropout", spy(calls))
         model.reader.set_attn_implementation("eager")
         run()

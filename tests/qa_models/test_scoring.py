@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qa_models.errors import InputError
-from qa_models.evaluation import evaluate
-from qa_models.scoring import Graded, model_scores, overlap, scores_at, tuned_threshold
+from qa_models.scoring.evaluation import evaluate
+from qa_models.scoring.measures import Graded, model_scores, overlap, scores_at, tuned_threshold
 from tests.qa_models.test_reading import CASES
 
 GOLD = CASES / "clean.json"
@@ -35,7 +35,7 @@ def test_missing_and_unknown_ids_are_counted(caplog, monkeypatch):
     with pytest.raises(InputError, match="lacks 4 of the 5 .* 1 of its ids"):
         evaluate(GOLD, {"1": "", "9": ""})
     warnings = []
-    monkeypatch.setattr("qa_models.evaluation.log.warning", warnings.append)
+    monkeypatch.setattr("qa_models.scoring.evaluation.log.warning", warnings.append)
     assert evaluate(GOLD, ANSWERS | {"8": "", "9": ""})["total"] == 5
     assert "2 of its ids" in warnings[0]
 

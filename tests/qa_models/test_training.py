@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 import torch
 
-from qa_models import training
 from qa_models.errors import Diverged, InputError
-from qa_models.optimization import learning_rate
-from qa_models.predictor import load, write_predictions
-from qa_models.trainer import Trainer
+from qa_models.prediction.predictor import load
+from qa_models.prediction.writing import write_predictions
+from qa_models.training import standalone
+from qa_models.training.loop import Trainer
+from qa_models.training.optimization import learning_rate
 
 
 @pytest.mark.parametrize(
@@ -43,7 +44,7 @@ def test_micro_batches_make_the_same_update(recipe, splits):
 def test_sparse_lookups_make_the_same_updates(settings, recipe, splits, monkeypatch):
     settings = recipe(**settings, optimizer="adadelta", learning_rate=1, accumulation=2)
     dense = Trainer(settings, splits)
-    monkeypatch.setattr("qa_models.optimization.LARGE_TABLE", 1)
+    monkeypatch.setattr("qa_models.training.optimization.LARGE_TABLE", 1)
     sparse = Trainer(settings, splits)
     assert sparse.gradients.kept and not dense.gradients.kept
     assert sparse.train(4)["loss/total"] == pytest.approx(dense.train(4)["loss/total"], rel=1e-5)
@@ -70,9 +71,9 @@ def test_divergence_is_noticed(recipe, splits):
 
 
 def test_an_interrupted_training_continues_and_a_finished_one_is_safe(recipe, splits, tmp_path, monkeypatch):
-    expected = training.train(recipe(), splits, tmp_path / "straight", "generated")
-    monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr(training, "REPORT_SECONDS", 0)
+    expected = standalone.train(recipe(), splits, tmp_path / "straight", "generated")
+    monkeypatch.setattr(standalone, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(standalone, "REPORT_SECONDS", 0)
     steps, update = [], Trainer._update
 
     def interrupted(trainer):
@@ -83,10 +84,10 @@ def test_an_interrupted_training_continues_and_a_finished_one_is_safe(recipe, sp
 
     monkeypatch.setattr(Trainer, "_update", interrupted)
     with pytest.raises(KeyboardInterrupt):
-        training.train(recipe(), splits, tmp_path / "run", "generated")
+        standalone.train(recipe(), splits, tmp_path / "run", "generated")
     with pytest.raises(InputError, match="another dropout"):
-        training.train(recipe(dropout=0.1), splits, tmp_path / "run", "generated")
-    assert training.train(recipe(), splits, tmp_path / "run", "generated") == expected
+        standalone.train(recipe(dropout=0.1), splits, tmp_path / "run", "generated")
+    assert standalone.train(recipe(), splits, tmp_path / "run", "generated") == expected
     assert steps == [0, 1, 2, 3, 3, 4, 5]
     assert json.loads((tmp_path / "run/metrics.json").read_text()) == expected
     assert sorted(path.name for path in (tmp_path / "run").glob("[!.]*")) == [
@@ -95,12 +96,12 @@ def test_an_interrupted_training_continues_and_a_finished_one_is_safe(recipe, sp
         "recipe.yaml",
     ]
     with pytest.raises(InputError, match="never overwritten"):
-        training.train(recipe(), splits, tmp_path / "run", "generated")
+        standalone.train(recipe(), splits, tmp_path / "run", "generated")
 
 
 def test_a_verifier_trains_its_span_model_first_and_starts_from_it(recipe, splits, tmp_path):
     settings = {"encoder": "bert", "verifier": "shared", "start": "span_model", "learning_rate": 1e-9}
-    training.train(recipe(**settings, span_model_settings={"learning_rate": 0.01}), splits, tmp_path, "generated")
+    standalone.train(recipe(**settings, span_model_settings={"learning_rate": 0.01}), splits, tmp_path, "generated")
     first, second = (load(folder).model.reader.state_dict() for folder in (tmp_path / "span-model", tmp_path))
     torch.testing.assert_close(first, second, atol=1e-6, rtol=0)
     untrained = Trainer(recipe(encoder="bert"), splits).model.reader
@@ -108,7 +109,7 @@ def test_a_verifier_trains_its_span_model_first_and_starts_from_it(recipe, split
 
 
 def test_a_predictor_returns_slices_and_keeps_formulas_as_text(recipe, splits, tmp_path):
-    training.train(recipe(), splits, tmp_path / "run", "generated")
+    standalone.train(recipe(), splits, tmp_path / "run", "generated")
     always, never = load(tmp_path / "run", threshold=1), load(tmp_path / "run", threshold=0)
     answer = always("Who?", "  =")
     assert (answer.text, answer.start, answer.end) == ("=", 2, 3)

@@ -3,12 +3,12 @@ import time
 import pytest
 
 from qa_models.data.splits import DataSource
-from search.coordinator import Coordinator
-from search.definition import define_search, write_search
-from search.run_folder import Options, RunFolder
-from search.space import Space
-from search.study import Study
-from search.worker import Worker
+from search.engine.coordinator import Coordinator
+from search.engine.worker import Worker
+from search.space.points import Space
+from search.store.definition import define_search, write_search
+from search.store.run_folder import Options, RunFolder
+from search.store.study import Study
 from tests.toy_search import write_space
 
 

@@ -39,9 +39,12 @@ def test_check_writes_a_clean_file_and_evaluate_prints_json(tmp_path):
 @pytest.mark.parametrize(
     ("code", "absent"),
     [
-        ("import search.cli; search.list_built_in()", {"torch", "ray", "optuna", "pandas"}),
-        ("import search.printing, search.results.status, search.results.report", {"torch", "ray"}),
-        ("import qa_models.training, qa_models.predictor, qa_models.models.transformer", {"ray", "optuna", "search"}),
+        ("import search.cli.main; search.list_built_in()", {"torch", "ray", "optuna", "pandas"}),
+        ("import search.cli.summaries, search.results.status, search.results.report", {"torch", "ray"}),
+        (
+            "import qa_models.training.standalone, qa_models.models.transformer; qa_models.load",
+            {"ray", "optuna", "search"},
+        ),
         ("import search; search.train('demo.yaml', 'out', dataset='generated')", {"ray"}),
     ],
 )

@@ -12,15 +12,15 @@ from safetensors.torch import load_file
 import search
 from qa_models.data.splits import DataSource
 from qa_models.errors import InputError
-from qa_models.trainer import Trainer
-from search import study as study_module
-from search.definition import define_search, refuse_changes, update_search
+from qa_models.training.loop import Trainer
+from search.engine.worker import Worker
 from search.errors import SearchFailed
 from search.results.verdict import write_verdict
-from search.run_folder import Options, RunFolder
-from search.sampler import Sampler
-from search.space import Space
-from search.worker import Worker
+from search.space.points import Space
+from search.store import study as study_module
+from search.store.definition import define_search, refuse_changes, update_search
+from search.store.run_folder import Options, RunFolder
+from search.strategy.sampler import Sampler
 from tests.toy_search import read_trace
 
 
@@ -96,7 +96,7 @@ def test_a_crash_in_any_write_to_the_study_loses_and_changes_nothing(inline, mon
 def test_a_full_disk_on_a_worker_stops_the_search_and_fails_no_trial(inline, monkeypatch):
     run = inline(trials=3)
     with monkeypatch.context() as patch:
-        patch.setattr("qa_models.trainer.save_file", lambda *_: Path("/dev/full").write_bytes(b"x"))
+        patch.setattr("qa_models.training.loop.save_file", lambda *_: Path("/dev/full").write_bytes(b"x"))
         with pytest.raises(SearchFailed, match="No space left"):
             run.finish()
     run.restart()
@@ -141,7 +141,7 @@ def test_when_the_first_trials_fail_alike_the_search_stops(inline):
 
 
 def test_a_budget_too_small_for_one_training_is_refused(inline, monkeypatch):
-    monkeypatch.setattr("search.worker.TIMING_SECONDS", 0.1)
+    monkeypatch.setattr("search.engine.worker.TIMING_SECONDS", 0.1)
     run = inline({"epochs": 1000, "pause": 0.02}, budget=60.0)
     with pytest.raises(InputError, match="one training takes about"):
         run.finish()

@@ -12,14 +12,14 @@ from hypothesis import strategies as st
 from benchmarks.rung_scores import RECORDED
 from benchmarks.simulation import Task, our_search
 from qa_models.errors import InputError
-from search import asha
-from search.jobs import Job
-from search.placement import Capacity, Node, gpu_share, thread_count
-from search.plan import Plan, make_plan, parse_duration
-from search.ranking import outclassed, overall_order, rank_finalists, standings
+from search.cluster.placement import Capacity, Node, gpu_share, thread_count
+from search.engine.jobs import Job
 from search.results.verdict import bootstrap
-from search.run_folder import Options
-from search.trials import RUNG_SCORE, Trial
+from search.store.run_folder import Options
+from search.strategy import asha
+from search.strategy.plan import Plan, make_plan, parse_duration
+from search.strategy.ranking import outclassed, overall_order, rank_finalists, standings
+from search.strategy.trials import RUNG_SCORE, Trial
 
 PLAN = Plan([1 / 9, 1 / 3, 1.0], [300, 300, None], finalists=2, seeds=1)
 

@@ -18,7 +18,7 @@ import search
 from search.results.analysis import effects
 from search.results.report import write_report
 from search.results.verdict import write_verdict
-from search.trials import Trial
+from search.strategy.trials import Trial
 from tests.search.conftest import Inline
 from tests.search.test_space import space
 from tests.toy_search import MARKUP, wait_for

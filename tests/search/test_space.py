@@ -7,13 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qa_models.errors import InputError
-from qa_models.validation import make_recipe
-from qa_models.yaml_files import dump_yaml, parse_yaml
-from search.built_in import built_in
-from search.catalog import open_document, parse_overrides, recipe_from
-from search.sampler import Sampler
-from search.space import Space, describe_space
-from search.trials import Trial
+from qa_models.files.yaml_text import dump_yaml, parse_yaml
+from qa_models.recipes.validation import make_recipe
+from search.space.built_in import built_in
+from search.space.documents import open_document, parse_overrides, recipe_from
+from search.space.points import Space, describe_space
+from search.strategy.sampler import Sampler
+from search.strategy.trials import Trial
 
 
 def space(name, *overrides):

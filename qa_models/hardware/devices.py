@@ -1,0 +1,39 @@
+"""Choosing the device and the arithmetic."""
+
+import torch
+
+from qa_models.errors import InputError
+from qa_models.recipes.settings import Precision
+
+PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+SHAPE_MULTIPLE = 16  # Sizes are rounded up to suit tensor cores, and since a kernel is kept for each shape.
+
+
+def pick_device(name: str | None = None) -> torch.device:
+    try:
+        device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
+    except RuntimeError:
+        raise InputError(f"device: '{name}' is unknown; use cpu, cuda or cuda:N") from None
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise InputError(f"device: torch finds no GPU '{name}'")
+    return device
+
+
+def use_threads(threads: int | None) -> None:
+    if threads is not None:
+        if threads < 1:
+            raise InputError(f"threads: should be a whole number from 1 up, found {threads}")
+        torch.set_num_threads(threads)
+
+
+def compute_type(precision: Precision, device: torch.device) -> torch.dtype:
+    if precision != "auto":
+        return PRECISIONS[precision]
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    native = torch.cpu._is_avx512_bf16_supported() and torch.backends.mkldnn.is_available()
+    return torch.bfloat16 if native else torch.float32
+
+
+def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
+    return torch.autocast("cuda" if device.type == "cuda" else "cpu", dtype, enabled=dtype != torch.float32)

@@ -1,0 +1,1 @@
+"""Every speed trick that replaces a plain torch operation. Each computes the same thing."""

@@ -1,0 +1,140 @@
+"""Running a transformers encoder quickly, without changing what it computes or how it is saved.
+
+Encoders of BERT's kind have their layers run from here, so that padding and unread outputs can be
+left out. Any other runs its own `forward`.
+"""
+
+import inspect
+from functools import cache
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from qa_models.features.batches import round_up
+from qa_models.kernels.dropout import Dropout, dropout
+from qa_models.kernels.linear import Linear
+
+SPARSE = 0.75  # With fewer real tokens than this in a batch, leaving out the padding repays its copies.
+TOKEN_MULTIPLE = 64  # A kernel is compiled and kept for each size.
+
+
+class _Layer(NamedTuple):
+    query: nn.Linear
+    key: nn.Linear
+    value: nn.Linear
+    weight_dropout: nn.Dropout
+    merge: nn.Linear
+    first_norm: nn.LayerNorm
+    widen: nn.Linear
+    activation: nn.Module
+    narrow: nn.Linear
+    narrow_dropout: nn.Dropout
+    second_norm: nn.LayerNorm
+    merge_dropout: nn.Module = nn.Identity()
+
+
+_BERT = attrgetter(
+    *(f"attention.self.{name}" for name in ("query", "key", "value", "dropout")),
+    *("attention.output.dense", "attention.output.LayerNorm", "intermediate.dense", "intermediate.intermediate_act_fn"),
+    *("output.dense", "output.dropout", "output.LayerNorm", "attention.output.dropout"),
+)
+_DISTILBERT = attrgetter(
+    *(f"attention.{name}" for name in ("q_lin", "k_lin", "v_lin", "dropout", "out_lin")),
+    *("sa_layer_norm", "ffn.lin1", "ffn.activation", "ffn.lin2", "ffn.dropout", "output_layer_norm"),
+)
+# For each kind of encoder: where its layers are, and where each one keeps the fields of `_Layer`.
+KINDS = dict.fromkeys(["bert", "roberta", "xlm-roberta", "electra"], (attrgetter("encoder.layer"), _BERT)) | {
+    "distilbert": (attrgetter("transformer.layer"), _DISTILBERT)
+}
+
+
+def accelerate(model: nn.Module, rate: float | None) -> None:
+    """Swap in the quicker layers, with dropout at `rate` if one is given."""
+    for module in model.modules():
+        if type(module) is nn.Linear:
+            module.__class__ = Linear
+        elif type(module) is nn.Dropout:
+            module.__class__, module.p = Dropout, module.p if rate is None else rate
+
+
+def span_logits(reader: Any, ids: Tensor, types: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+    if not _known(reader):
+        output = reader(**_inputs(reader, ids, types), attention_mask=mask.long())
+        return output.start_logits, output.end_logits
+    states = encode(reader.base_model, ids, types, mask)
+    return reader.qa_outputs(reader.dropout(states) if hasattr(reader, "dropout") else states).unbind(-1)
+
+
+def encode(encoder: Any, ids: Tensor, types: Tensor, mask: Tensor, first_only: bool = False) -> Tensor:
+    """[batch, length, width]: the last states; of position 0 alone, with a length of 1, if `first_only`."""
+    if not _known(encoder):
+        states = encoder(**_inputs(encoder, ids, types), attention_mask=mask.long())[0]
+        return states[:, :1] if first_only else states
+    find_layers, find_parts = KINDS[encoder.config.model_type]
+    layers, tokens = find_layers(encoder), _Tokens(mask)
+    x = tokens.pack(encoder.embeddings(**_inputs(encoder, ids, types)))
+    if hasattr(encoder, "embeddings_project"):
+        x = encoder.embeddings_project(x)
+    for module in layers:
+        layer, cast = _Layer(*find_parts(module)), _for_products(x)
+        key, value = tokens.unpack(layer.key(cast)), tokens.unpack(layer.value(cast))
+        if first_only and module is layers[-1]:  # No later layer reads the other positions.
+            x = cast = tokens.unpack(x)[:, :1]
+            tokens = _Tokens(mask[:, :1])
+        rate = layer.weight_dropout.p * encoder.training
+        attended = attend(tokens.unpack(layer.query(cast)), key, value, mask, encoder.config.num_attention_heads, rate)
+        x = layer.first_norm(x + layer.merge_dropout(layer.merge(tokens.pack(attended))))
+        x = layer.second_norm(x + layer.narrow_dropout(layer.narrow(layer.activation(layer.widen(x)))))
+    return tokens.unpack(x)
+
+
+def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, heads: int, rate: float) -> Tensor:
+    """torch's fused kernel, except with dropout on the CPU, where that falls back to a slow one."""
+    query, key, value = (x.unflatten(-1, (heads, -1)).transpose(1, 2) for x in (query, key, value))
+    mask = mask[:, None, None]
+    if rate and query.is_cpu:
+        scores = (query * query.shape[-1] ** -0.5) @ key.mT
+        scores += torch.zeros_like(mask, dtype=scores.dtype).masked_fill_(~mask, -torch.inf)
+        attended = dropout(scores.softmax(-1), rate, True) @ value
+    else:
+        attended = F.scaled_dot_product_attention(query, key, value, mask, rate)
+    return attended.transpose(1, 2).flatten(2)
+
+
+class _Tokens:
+    """Only attention needs rows. The rest of a layer treats each token alone, so it can skip the padding."""
+
+    def __init__(self, mask: Tensor) -> None:
+        self.shape, self.kept = mask.shape, None
+        if mask.is_cpu and (count := int(mask.sum())) < SPARSE * mask.numel():  # Counting would stall a GPU.
+            self.kept = (~mask).flatten().argsort(stable=True)[: round_up(count, TOKEN_MULTIPLE)]
+            self.places = mask.flatten().cumsum(0) - 1  # Padding repeats a real token, and is masked.
+
+    def pack(self, rows: Tensor) -> Tensor:
+        return rows if self.kept is None else rows.flatten(0, 1).index_select(0, self.kept)
+
+    def unpack(self, tokens: Tensor) -> Tensor:
+        return tokens if self.kept is None else tokens.index_select(0, self.places).unflatten(0, self.shape)
+
+
+def _for_products(x: Tensor) -> Tensor:
+    """The cast that autocast would repeat for the query, the key and the value."""
+    device = "cuda" if x.is_cuda else "cpu"
+    return x.to(torch.get_autocast_dtype(device)) if torch.is_autocast_enabled(device) else x
+
+
+def _known(model: Any) -> bool:
+    return model.config.model_type in KINDS and not getattr(model.config, "is_decoder", False)
+
+
+def _inputs(model: Any, ids: Tensor, types: Tensor) -> dict[str, Tensor]:
+    typed = _takes_types(model.__class__) and getattr(model.config, "type_vocab_size", 2) > 1
+    return {"input_ids": ids, "token_type_ids": types} if typed else {"input_ids": ids}
+
+
+@cache
+def _takes_types(model_class: Any) -> bool:
+    return "token_type_ids" in inspect.signature(model_class.forward).parameters

@@ -1,0 +1,1 @@
+"""From a model to answers, and the folder that a model is saved in."""

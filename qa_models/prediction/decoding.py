@@ -1,0 +1,61 @@
+"""The one decoder: from a window's scores to its best span, and from windows to answers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from qa_models.data.questions import Questions
+from qa_models.features.windows import Features
+from qa_models.scoring.measures import Candidate
+
+NEVER = -1e30  # Finite, so that a row with nothing to choose gives no NaN.
+
+
+@dataclass
+class Spans:
+    """Each window's best span."""
+
+    start: Tensor
+    end: Tensor
+    log_prob: Tensor
+    no_answer: Tensor  # the log-odds that the window holds no answer
+
+
+def log_probs(logits: Tensor, context_mask: Tensor) -> Tensor:
+    """A distribution over the context and position 0, which padding can never shift."""
+    allowed = F.pad(context_mask[:, 1:], (1, 0), value=True)
+    return logits.float().masked_fill(~allowed, NEVER).log_softmax(-1)
+
+
+def best_spans(start_logits: Tensor, end_logits: Tensor, context_mask: Tensor, max_tokens: int) -> Spans:
+    start, end = log_probs(start_logits, context_mask), log_probs(end_logits, context_mask)
+    null = start[:, 0] + end[:, 0]
+    start, end = start.masked_fill(~context_mask, NEVER), end.masked_fill(~context_mask, NEVER)
+    reach = min(max_tokens, end.shape[1])
+    best_end, extent = F.pad(end, (0, reach - 1), value=NEVER).unfold(1, reach, 1).max(-1)
+    log_prob, first = (start + best_end).max(-1)
+    last = first + extent.gather(1, first[:, None])[:, 0]
+    return Spans(first, last, log_prob, null - log_prob)
+
+
+def best_candidates(questions: Questions, features: Features, spans: Spans) -> list[Candidate]:
+    """Each question's best span over its windows. `spans` counts from each window's context."""
+    windows = features.windows
+    log_prob = spans.log_prob.double().numpy()
+    no_answer = torch.sigmoid(spans.no_answer.double()).numpy()
+    order = np.lexsort((-log_prob, windows["question"]))
+    best = order[np.unique(windows["question"][order], return_index=True)[1]]
+    best = best[windows["context_length"][best] > 0]
+    first = features.spans[windows["context_at"][best] + spans.start.numpy()[best], 0]
+    last = features.spans[windows["context_at"][best] + spans.end.numpy()[best], 1]
+
+    candidates = [Candidate("", 0, 0, 0.0, 1.0)] * len(questions)  # for a context with no token at all
+    columns = (windows["question"][best], first, last, np.exp(log_prob[best]), no_answer[best])
+    for number, start, end, score, probability in zip(*(column.tolist() for column in columns), strict=True):
+        text = questions[number].context[start:end]
+        start, text = start + len(text) - len(text.lstrip()), text.strip()
+        candidates[number] = Candidate(text, start, start + len(text), score, probability)
+    return candidates

@@ -1,0 +1,46 @@
+"""Running a model over questions."""
+
+import numpy as np
+import torch
+
+from qa_models.data.questions import Questions
+from qa_models.errors import Diverged
+from qa_models.features.batches import prediction_batches
+from qa_models.features.windows import build_features
+from qa_models.hardware.devices import SHAPE_MULTIPLE, autocast
+from qa_models.models.base import QAModel
+from qa_models.prediction.decoding import Spans, best_candidates
+from qa_models.scoring.measures import Candidate
+
+# Small batches stay in a CPU's cache; a GPU wants large ones.
+BATCH_TOKENS = {"cpu": 4096, "cuda": 32_768}
+
+
+@torch.no_grad()
+def find_candidates(
+    model: QAModel,
+    questions: Questions,
+    cache: bool = False,
+    dtype: torch.dtype = torch.float32,
+    max_tokens: int | None = None,
+) -> list[Candidate]:
+    """Each question's best span and no-answer probability."""
+    model.eval()
+    device = next(model.parameters()).device
+    features = build_features(questions, model.tokenizer, model.recipe, labels=False, cache=cache)
+    tokens = min(BATCH_TOKENS.get(device.type, 4096), max_tokens or 1 << 30)
+    found = torch.empty(4, len(features.windows), device=device)
+    order, done = [], 0
+    for rows in prediction_batches(features.lengths, tokens, SHAPE_MULTIPLE):
+        batch = model.collate(features, rows, SHAPE_MULTIPLE).to(device)
+        with autocast(device, dtype):
+            spans = model.decode(batch)
+        first = batch.context_first
+        columns = [spans.start - first, spans.end - first, spans.log_prob, spans.no_answer]
+        found[:, done : done + len(rows)] = torch.stack(columns)
+        order.append(rows)
+        done += len(rows)
+    found = found.cpu()[:, np.argsort(np.concatenate(order))]
+    if found.isnan().any():
+        raise Diverged("the model's outputs are not finite")
+    return best_candidates(questions, features, Spans(found[0].long(), found[1].long(), found[2], found[3]))

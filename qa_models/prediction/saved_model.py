@@ -1,0 +1,106 @@
+"""The folder of a trained model: weights, tokenizer, threshold, recipe and a model card."""
+
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+from qa_models.errors import InputError
+from qa_models.files.atomic import atomic, write_json, write_text
+from qa_models.files.yaml_text import dump_yaml
+from qa_models.models.base import QAModel
+from qa_models.recipes.families import copies, model_type, split_import_path
+from qa_models.recipes.validation import make_recipe
+from qa_models.scoring.measures import Scores
+
+FORMAT = 1
+MANIFEST = "qasearch.json"
+CARD = "README.md"
+CODE = "model.py"  # a copy of the user's own model file
+
+
+def save_model(model: QAModel, folder: Path, threshold: float, data: str, scores: dict[str, Scores]) -> None:
+    settings = model.recipe.settings()
+    with atomic(folder) as draft:
+        draft.mkdir()
+        model.save(draft)
+        module, name = split_import_path(settings["model"])
+        if module.endswith(".py"):
+            shutil.copyfile(copies.get(module, module), draft / CODE)
+            settings["model"] = f"{CODE}:{name}"
+        manifest = {
+            "format": FORMAT,
+            "threshold": threshold,
+            "data": data,
+            "scores": scores,
+            "recipe": settings,
+        }
+        _describe(draft, manifest)
+
+
+def add_scores(folder: Path, split: str, scores: Scores) -> list[str]:
+    """Returns the names of the files that changed."""
+    manifest = json.loads((folder / MANIFEST).read_text("utf-8"))
+    manifest["scores"][split] = scores
+    _describe(folder, manifest)
+    return [MANIFEST, CARD]
+
+
+def _describe(folder: Path, manifest: dict[str, Any]) -> None:
+    write_json(folder / MANIFEST, manifest)
+    write_text(folder / CARD, _card(manifest))
+
+
+def load_model(folder: Path, trust_code: bool) -> tuple[QAModel, float]:
+    """The model and its threshold."""
+    manifest = json.loads((folder / MANIFEST).read_text("utf-8"))
+    if manifest["format"] > FORMAT:
+        raise InputError(f"{folder}: was saved by a later qasearch (format {manifest['format']}); upgrade")
+    settings = manifest["recipe"]
+    module, name = split_import_path(settings["model"])
+    if name and not trust_code:
+        raise InputError(
+            f"{folder}: loading this model runs the Python code in {module}; "
+            "allow that with --trust-code, or trust_code=True"
+        )
+    if module.endswith(".py"):
+        settings["model"] = f"{folder.resolve() / CODE}:{name}"
+    recipe = make_recipe(settings, str(folder / MANIFEST))
+    return model_type(recipe.model).load(recipe, folder), manifest["threshold"]
+
+
+def _card(manifest: dict[str, Any]) -> str:
+    rows = "\n".join(
+        f"| {split} | {scores['total']:,} | {scores['exact']:.1f} | {scores['f1']:.1f} "
+        f"| {scores['span_f1']:.1f} | {scores['abstain_f1']:.1f} |"
+        for split, scores in manifest["scores"].items()
+    )
+    trust = ", trust_code=True" if ":" in manifest["recipe"]["model"] else ""
+    indented = "".join(f"    {line}\n" for line in dump_yaml(manifest["recipe"]).splitlines())
+    return f"""---
+pipeline_tag: question-answering
+tags: [qasearch]
+---
+
+# Extractive question answering
+
+Answers with a span of the context, and abstains when its no-answer probability is above
+{manifest["threshold"]:.4f}. That threshold was tuned on the dev questions, so their scores lean high.
+
+| Questions | Count | Exact | F1 | F1 of the best span, if answerable | F1 of answering nothing |
+|---|---|---|---|---|---|
+{rows}
+
+## Use
+
+    from qa_models import load
+    model = load("path/to/this/folder"{trust})
+    print(model("Who wrote it?", "Ada wrote it in 1843.").text)
+
+## Data
+
+    {" ".join(manifest["data"].split())}
+
+## Recipe
+
+{indented}"""

@@ -1,0 +1,1 @@
+"""The typed settings of one training, and how users' values become them."""

@@ -1,0 +1,1 @@
+"""The training loop, its optimizer, and one whole training into a folder."""

@@ -1,0 +1,78 @@
+"""The commands for one model or one data file."""
+
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from search.api import models
+from search.cli.options import Dataset, Dev, Device, Json, Set, Test, Threads, Train, examples, print_json
+
+commands = Typer()
+
+
+@commands.command(
+    epilog=examples("train bert --out runs/bert --set batch_size=32", "train recipe.yaml --train q.csv --out m")
+)
+def train(
+    recipe: Annotated[str, Argument(help="A built-in name or a YAML file.")],
+    out: Annotated[str, Option(metavar="DIR", help="A new folder, or an interrupted training's.")],
+    train: Train = None,
+    dev: Dev = None,
+    test: Test = None,
+    dataset: Dataset = None,
+    set: Set = None,
+    device: Device = None,
+    threads: Threads = None,
+) -> None:
+    """Train one recipe, and print its dev scores."""
+    print_json(models.train(**locals()))
+
+
+@commands.command(
+    epilog=examples(
+        "predict runs/char/best/model questions.csv --out predictions.json",
+        'predict deepset/roberta-base-squad2 --question "Who wrote it?" --context "Ada wrote it."',
+    )
+)
+def predict(
+    model: Annotated[str, Argument(help="A model's or a search's folder, or a Hub checkpoint.")],
+    file: Annotated[str | None, Argument(help="Questions with their contexts; labels are not needed.")] = None,
+    out: Annotated[str | None, Option(metavar="FILE", help=".json: official format; .jsonl, .csv: rows.")] = None,
+    question: Annotated[str | None, Option(metavar="TEXT", help="One question, in place of a file.")] = None,
+    context: Annotated[str | None, Option(metavar="TEXT", help="Its context.")] = None,
+    threshold: Annotated[float | None, Option(metavar="P", help="Abstain above it; 1 always answers.")] = None,
+    device: Device = None,
+    precision: Annotated[str, Option(metavar="NAME", help="fp32, bf16 or fp16.")] = "fp32",
+    trust_code: Annotated[bool, Option("--trust-code", help="Run the code of a model of your own.")] = False,
+) -> None:
+    """Answer questions."""
+    predictions = models.predict(**locals())
+    if out:
+        answered = sum(map(bool, predictions))
+        print(f"{out}: {len(predictions):,} questions, of which {answered:,} were given an answer")
+        if not answered:
+            print("The model abstained on all of them. --threshold 1 makes it give its best span.")
+    else:
+        print_json({p.id: p.text for p in predictions} if file else vars(predictions[0]))
+
+
+@commands.command(epilog=examples("evaluate dev.json predictions.json --no-answer-probs predictions.na_probs.json"))
+def evaluate(
+    gold: Annotated[str, Argument(help="Labelled questions.")],
+    predictions: Annotated[str, Argument(help="The official format, or .jsonl rows.")],
+    no_answer_probs: Annotated[str | None, Option(metavar="FILE", help="Adds the best-threshold scores.")] = None,
+) -> None:
+    """Score predictions, and print the scores as JSON."""
+    print_json(models.evaluate(**locals()))
+
+
+@commands.command(epilog=examples("check questions.csv --write clean.json"))
+def check(
+    file: Annotated[str, Argument(help="Labelled questions.")],
+    write: Annotated[str | None, Option(metavar="FILE", help="Save them as clean SQuAD 2.0 JSON.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Read a data file and say what is in it."""
+    from search.cli import data_summary
+
+    (print_json if as_json else data_summary.show)(models.check(file, write=write))

@@ -1,0 +1,118 @@
+"""The commands that run and read a search."""
+
+from typing import Annotated, Any
+
+from typer import Argument, Option, Typer
+
+from search.api import results, searching
+from search.cli.options import (
+    Budget,
+    Cluster,
+    Dataset,
+    Dev,
+    Folder,
+    Gpus,
+    Json,
+    Set,
+    Test,
+    Threads,
+    Train,
+    Trials,
+    Workers,
+    examples,
+    print_json,
+)
+
+commands = Typer()
+
+
+@commands.command(
+    epilog=examples(
+        "run bidaf-char --out runs/char --budget 8h",
+        "run transformer --train questions.csv --out runs/mine --set encoder=FacebookAI/roberta-base",
+        "run verifier --cluster cluster.yaml --out s3://BUCKET/verifier --budget 12h",
+    )
+)
+def run(
+    space: Annotated[str, Argument(help="A built-in name or a YAML file.")],
+    out: Annotated[str, Option(metavar="DIR", help="A new folder, or s3://...")],
+    train: Train = None,
+    dev: Dev = None,
+    test: Test = None,
+    dataset: Dataset = None,
+    trials: Trials = None,
+    budget: Budget = None,
+    set: Set = None,
+    sampler: Annotated[str, Option(metavar="NAME", help="tpe, random or grid.")] = "tpe",
+    seed: Annotated[int, Option(metavar="N", help="Seeds the sampler.")] = 0,
+    seeds: Annotated[int | None, Option(metavar="N", help="For each of the best two. Default: by budget.")] = None,
+    warm_start: Annotated[str | None, Option(metavar="DIR", help="An earlier search to learn from.")] = None,
+    cluster: Cluster = None,
+    workers: Workers = None,
+    threads: Threads = None,
+    gpus_per_trial: Gpus = None,
+    checkpoint_every: Annotated[str, Option(metavar="TIME", help="The most work a crash may lose.")] = "5m",
+) -> None:
+    """Search a space of settings, and hand back the best model."""
+    _show_outcome(searching.run(**locals()), out, cluster)
+
+
+@commands.command(epilog=examples("resume runs/char", "resume runs/char --trials 60"))
+def resume(
+    folder: Folder,
+    trials: Trials = None,
+    budget: Budget = None,
+    cluster: Cluster = None,
+    workers: Workers = None,
+    gpus_per_trial: Gpus = None,
+) -> None:
+    """Continue a search, or extend a finished one."""
+    _show_outcome(searching.resume(**locals()), folder, cluster)
+
+
+def _show_outcome(outcome: dict[str, Any], folder: str, cluster: str | None) -> None:
+    from search.cli import summaries
+
+    if "job" in outcome:
+        summaries.launched(outcome["job"], folder, str(cluster))
+    else:
+        summaries.search(results.read_study(folder), folder, most=20)
+
+
+@commands.command(epilog=examples("status runs/char", "status s3://BUCKET/verifier --json"))
+def status(folder: Folder, as_json: Json = False, cluster: Cluster = None) -> None:
+    """Show a search's trials and its best so far."""
+    if as_json:
+        print_json(results.status(folder, cluster=cluster))
+    else:
+        from search.cli import summaries
+
+        summaries.search(results.read_study(folder, cluster), folder)
+
+
+@commands.command(epilog=examples("report runs/char", "report s3://BUCKET/verifier --out verifier.html"))
+def report(
+    folder: Folder,
+    out: Annotated[str | None, Option(metavar="FILE", help="Where to put a copy.")] = None,
+    cluster: Cluster = None,
+) -> None:
+    """Write DIR/report.html and DIR/trials.csv."""
+    print(results.report(**locals()))
+
+
+@commands.command(epilog=examples("fetch s3://BUCKET/verifier --out winner"))
+def fetch(
+    folder: Folder,
+    out: Annotated[str, Option(metavar="DIR", help="A new local folder.")],
+    cluster: Cluster = None,
+) -> None:
+    """Copy a search's winner to this machine."""
+    print(results.fetch(**locals()))
+
+
+@commands.command("list", epilog=examples("list"))
+def list_built_in() -> None:
+    """Show the built-in spaces and recipes."""
+    for kind, entries in searching.list_built_in().items():
+        print(f"{kind.capitalize()}, for `qasearch {'run' if kind == 'spaces' else 'train'}`:")
+        print("".join(f"  {name:<21}{description}\n" for name, description in entries.items()))

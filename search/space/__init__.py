@@ -1,0 +1,1 @@
+"""From YAML to a space: dimensions, conditions and built-in names."""

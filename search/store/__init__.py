@@ -1,0 +1,1 @@
+"""The run folder: its storage, its study and its lease."""
