@@ -1,6 +1,7 @@
 """qasearch beside its peers, in one run: python -m benchmarks.speed [--device cuda] [PART ...]
 
-Every measurement has a fresh process, an empty cache and one thread. On a GPU no part needs Ray.
+Every measurement has a fresh process, an empty cache and, but for `contention`, one thread.
+On a GPU no part needs Ray.
 """
 
 import argparse
@@ -144,7 +145,8 @@ PARTS = {
     "pause": pause_rows,
     "search": search_rows,
 }
-CPU_ONLY = ("search", "commands")
+TABLES = ("commands", "contention")  # parts that print a table of their own
+CPU_ONLY = ("search", *TABLES)
 
 
 def _run(task, device, seconds):
@@ -200,12 +202,12 @@ def cells(row, measure):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=", ".join([*PARTS, "commands"]))
+    parser.add_argument("parts", nargs="*", help=", ".join([*PARTS, *TABLES]))
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--seconds", type=float, default=30, help="of each timed training")
     options = parser.parse_args()
     gpu, measuring = options.device != "cpu", partial(measure, device=options.device, seconds=options.seconds)
-    known = [part for part in (*PARTS, "commands") if not (gpu and part in CPU_ONLY)]
+    known = [part for part in (*PARTS, *TABLES) if not (gpu and part in CPU_ONLY)]
     if unknown := set(options.parts) - set(known):
         parser.error(f"{unknown.pop()} is not one of {', '.join(known)}")
     parts = options.parts or known
@@ -213,10 +215,9 @@ def main():
         print("| Work | Ours | Peer | Its figure | Ratio | Target | Peak GB: ours, peer |\n" + "|---" * 7 + "|")
     for row in rows:
         print("| " + " | ".join(cells(row, measuring)) + " |", flush=True)
-    if "commands" in parts:
-        from benchmarks.speed_commands import print_table
-
-        print_table()
+    for part in parts:
+        if part in TABLES:
+            resolve_name(f"benchmarks.speed_{part}:print_table")()
 
 
 if __name__ == "__main__":

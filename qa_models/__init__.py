@@ -6,20 +6,34 @@ from typing import TYPE_CHECKING, Any
 from qa_models.hardware import allocation
 
 if TYPE_CHECKING:
-    from qa_models.errors import InputError
+    from qa_models.errors import InputError, Unavailable
     from qa_models.models.base import Output
     from qa_models.models.encoder_model import EncoderModel
     from qa_models.models.word_model import WordModel
-    from qa_models.prediction.predictor import load
+    from qa_models.prediction.predictor import Prediction, Predictor, load
     from qa_models.recipes.settings import EncoderRecipe, WordRecipe
 
-__all__ = ["EncoderModel", "EncoderRecipe", "InputError", "Output", "WordModel", "WordRecipe", "load"]
+__all__ = [
+    "EncoderModel",
+    "EncoderRecipe",
+    "InputError",
+    "Output",
+    "Prediction",
+    "Predictor",
+    "Unavailable",
+    "WordModel",
+    "WordRecipe",
+    "load",
+]
 
 _HOMES = {
     "EncoderModel": "models.encoder_model",
     "EncoderRecipe": "recipes.settings",
     "InputError": "errors",
     "Output": "models.base",
+    "Prediction": "prediction.predictor",
+    "Predictor": "prediction.predictor",
+    "Unavailable": "errors",
     "WordModel": "models.word_model",
     "WordRecipe": "recipes.settings",
     "load": "prediction.predictor",

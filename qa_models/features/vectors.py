@@ -10,6 +10,7 @@ import numpy as np
 
 from qa_models.errors import InputError, suggestion
 from qa_models.files.cache import path_digest
+from qa_models.files.hub import hub_faults
 from qa_models.files.text import open_bytes
 
 GLOVE_REPOSITORY = "stanfordnlp/glove"
@@ -65,14 +66,18 @@ def _lines(source: str) -> Iterator[Iterable[bytes]]:
         with open_bytes(Path(source)) as file:
             yield file
         return
+    with zipfile.ZipFile(_download(source)) as files, files.open(f"{source}.txt") as file:
+        yield file
+
+
+def _download(source: str) -> str:
     from huggingface_hub import hf_hub_download
 
     try:
-        archive = hf_hub_download(GLOVE_REPOSITORY, GLOVE_ARCHIVES[source])
-    except OSError as error:
-        raise InputError(
-            f"word_vectors: cannot download {source} from {GLOVE_REPOSITORY}: {str(error).splitlines()[0]}. "
-            "Give a local file with --set word_vectors=FILE, or `none`"
-        ) from None
-    with zipfile.ZipFile(archive) as files, files.open(f"{source}.txt") as file:
-        yield file
+        with hub_faults(f"{source} from {GLOVE_REPOSITORY}"):
+            archive = hf_hub_download(GLOVE_REPOSITORY, GLOVE_ARCHIVES[source])
+            if not zipfile.is_zipfile(archive):  # The copy on this machine has been cut short.
+                archive = hf_hub_download(GLOVE_REPOSITORY, GLOVE_ARCHIVES[source], force_download=True)
+    except InputError as error:
+        raise InputError(f"word_vectors: {error}. Give a local file with --set word_vectors=FILE, or `none`") from None
+    return archive

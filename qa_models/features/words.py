@@ -15,7 +15,7 @@ from qa_models.data.questions import Questions
 from qa_models.features.tokens import Tokens, flat
 from qa_models.features.vectors import read_vectors, vectors_fingerprint
 from qa_models.files.atomic import write_json
-from qa_models.files.cache import cached_folder, digest
+from qa_models.files.cache import CONTENTS, cached_folder, digest, stamp
 
 PAD, NO_ANSWER, UNKNOWN = range(3)  # the first rows of the word table and of the character table
 FIRST = 3
@@ -93,10 +93,14 @@ def build_words(train: Questions, held_out: Sequence[Questions], vectors: str, m
 
     sets = [train] if vectors == "none" else [train, *held_out]
     key = [vectors_fingerprint(vectors), [questions.fingerprint for questions in sets]]
-    return _load(cached_folder("vocabularies", key, build), max_chars)
+    folder = cached_folder("vocabularies", key, build)
+    return _load(folder, stamp(folder / CONTENTS), max_chars)
 
 
-_load = lru_cache(maxsize=2)(Words)
+@lru_cache(maxsize=2)
+def _load(folder: Path, built: tuple[int, ...], max_chars: int) -> Words:
+    """Kept between trials, and read again if the cache's entry has been rebuilt."""
+    return Words(folder, max_chars)
 
 
 def _count_words(sets: Iterable[Questions]) -> Counter[str]:

@@ -1,8 +1,11 @@
 """Choosing the device and the arithmetic."""
 
+import os
+
 import torch
 
 from qa_models.errors import InputError
+from qa_models.hardware.cores import usable_cores
 from qa_models.recipes.settings import Precision
 
 PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -20,9 +23,13 @@ def pick_device(name: str | None = None) -> torch.device:
 
 
 def use_threads(threads: int | None) -> None:
-    if threads is not None:
-        if threads < 1:
-            raise InputError(f"threads: should be a whole number from 1 up, found {threads}")
+    """Compute on this many threads. `None` keeps torch's number, but within a container's CPU quota."""
+    if threads is None:
+        if "OMP_NUM_THREADS" not in os.environ and torch.get_num_threads() > usable_cores():
+            torch.set_num_threads(usable_cores())
+    elif threads < 1:
+        raise InputError(f"threads: should be a whole number from 1 up, found {threads}")
+    else:
         torch.set_num_threads(threads)
 
 

@@ -51,17 +51,17 @@ KINDS = dict.fromkeys(["bert", "roberta", "xlm-roberta", "electra"], (attrgetter
 }
 
 
-def accelerate(model: nn.Module, rate: float | None) -> None:
-    """Swap in the quicker layers, with dropout at `rate` if one is given."""
+def accelerate(model: nn.Module) -> None:
+    """Swap in the quicker layers."""
     for module in model.modules():
         if type(module) is nn.Linear:
             module.__class__ = Linear
         elif type(module) is nn.Dropout:
-            module.__class__, module.p = Dropout, module.p if rate is None else rate
+            module.__class__ = Dropout
 
 
 def span_logits(reader: Any, ids: Tensor, types: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
-    if not _known(reader):
+    if not runs_here(reader):
         output = reader(**_inputs(reader, ids, types), attention_mask=mask.long())
         return output.start_logits, output.end_logits
     states = encode(reader.base_model, ids, types, mask)
@@ -70,7 +70,7 @@ def span_logits(reader: Any, ids: Tensor, types: Tensor, mask: Tensor) -> tuple[
 
 def encode(encoder: Any, ids: Tensor, types: Tensor, mask: Tensor, first_only: bool = False) -> Tensor:
     """[batch, length, width]: the last states; of position 0 alone, with a length of 1, if `first_only`."""
-    if not _known(encoder):
+    if not runs_here(encoder):
         states = encoder(**_inputs(encoder, ids, types), attention_mask=mask.long())[0]
         return states[:, :1] if first_only else states
     find_layers, find_parts = KINDS[encoder.config.model_type]
@@ -84,7 +84,7 @@ def encode(encoder: Any, ids: Tensor, types: Tensor, mask: Tensor, first_only: b
         if first_only and module is layers[-1]:  # No later layer reads the other positions.
             x = cast = tokens.unpack(x)[:, :1]
             tokens = _Tokens(mask[:, :1])
-        rate = layer.weight_dropout.p * encoder.training
+        rate = layer.weight_dropout.p if encoder.training else 0.0
         attended = attend(tokens.unpack(layer.query(cast)), key, value, mask, encoder.config.num_attention_heads, rate)
         x = layer.first_norm(x + layer.merge_dropout(layer.merge(tokens.pack(attended))))
         x = layer.second_norm(x + layer.narrow_dropout(layer.narrow(layer.activation(layer.widen(x)))))
@@ -126,7 +126,8 @@ def _for_products(x: Tensor) -> Tensor:
     return x.to(torch.get_autocast_dtype(device)) if torch.is_autocast_enabled(device) else x
 
 
-def _known(model: Any) -> bool:
+def runs_here(model: Any) -> bool:
+    """Whether it is of BERT's kind, so that this module runs its layers."""
     return model.config.model_type in KINDS and not getattr(model.config, "is_decoder", False)
 
 

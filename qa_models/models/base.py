@@ -19,6 +19,12 @@ from qa_models.recipes.settings import Recipe
 
 @dataclass
 class Output:
+    """What a model's `forward` returns: a logit for each position as the answer's start, and as its end.
+
+    Position 0 stands for no answer. Padding and the question are masked afterwards, so their logits may be anything.
+    `no_answer` is optional: with it, that logit is trained too, and decides when to abstain.
+    """
+
     start: Tensor  # [batch, length] logits; position 0 stands for no answer
     end: Tensor
     no_answer: Tensor | None = None  # [batch] logits of a classifier, which then decides when to abstain
@@ -39,7 +45,11 @@ class QAModel(nn.Module, ABC):
     @classmethod
     @abstractmethod
     def make_tokenizer(cls, recipe: Any, splits: Splits) -> Tokenizer:
-        """Fetch or build the tokenizer, refusing settings that it cannot serve."""
+        """Fetch or build the tokenizer."""
+
+    @classmethod
+    def check(cls, recipe: Any, splits: Splits) -> None:
+        """Raise `InputError` for whatever is known, before any training, to make this one pointless."""
 
     @classmethod
     @abstractmethod

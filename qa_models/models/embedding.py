@@ -51,7 +51,9 @@ class Embedding(nn.Module):
             self.register_buffer("fixed", torch.from_numpy(words.vectors), persistent=False)
         self.char_cnn = CharCNN(FIRST + len(words.chars), recipe) if recipe.char_cnn else None
         self.dropout = Dropout(recipe.dropout)
-        self.project = Linear(width + recipe.char_cnn * recipe.char_channels, recipe.hidden_size, bias=False)
+        if recipe.char_cnn:
+            width += recipe.char_channels
+        self.project = Linear(width, recipe.hidden_size, bias=False)
         self.highway = nn.Sequential(Highway(recipe.hidden_size), Highway(recipe.hidden_size))
 
     def forward(self, words: Tensor, chars: Tensor, *texts: Tensor) -> list[Tensor]:

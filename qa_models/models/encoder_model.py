@@ -14,9 +14,9 @@ from qa_models.errors import InputError
 from qa_models.features.batches import Batch, place, round_up, window_layout
 from qa_models.features.subwords import Subwords, load_subwords
 from qa_models.features.windows import Features
-from qa_models.files.hub import from_pretrained
-from qa_models.kernels.encoder import accelerate, encode, span_logits
+from qa_models.kernels.encoder import encode, span_logits
 from qa_models.models.base import Output, QAModel
+from qa_models.models.pretrained import check_reader, encoder_of, load_reader
 from qa_models.recipes.settings import EncoderRecipe, Recipe
 
 EXTRA_WEIGHTS = "extra.safetensors"  # whatever is not part of the span model
@@ -32,7 +32,12 @@ class PairBatch(Batch):
 
 
 class EncoderModel(QAModel):
-    """`reader` is a transformers span model. It is saved as one, at the top of the model's folder."""
+    """Subclass this for a model on a pretrained encoder. It supplies the tokenizer, the batches, saving and loading.
+
+    Declare the model's settings in a nested `Settings(EncoderRecipe)`, add layers in `__init__(recipe, source)`, and
+    return an `Output` from `forward(batch)`, where `self.encode(batch.ids, batch.types, batch.mask)` gives the
+    encoder's states. `reader` is a transformers span model, and is saved as one at the top of the model's folder.
+    """
 
     Settings: ClassVar[type[Recipe]] = EncoderRecipe
     tokenizer: Subwords
@@ -40,39 +45,35 @@ class EncoderModel(QAModel):
     def __init__(self, recipe: EncoderRecipe, source: str) -> None:
         super().__init__()
         self.recipe, self.tokenizer = recipe, load_subwords(source)
-        # Left to itself, transformers would download kernels from the Hub and run them.
-        self.reader, report = from_pretrained(
-            "AutoModelForQuestionAnswering",
-            source,
-            dtype=torch.float32,
-            use_kernels=False,
-            output_loading_info=True,
-        )
-        self.untrained: list[str] = sorted(report["missing_keys"])
-        accelerate(self.reader, recipe.dropout)
+        self.reader, self.untrained = load_reader(source, recipe.dropout)
 
     def forward(self, batch: PairBatch) -> Output:
         return Output(*span_logits(self.reader, batch.ids, batch.types, batch.mask))
 
     def encode(self, ids: Tensor, types: Tensor, mask: Tensor) -> Tensor:
         """[batch, length, width]: the last states of the reader's encoder."""
-        return encode(self.reader.base_model, ids, types, mask)
+        return encode(encoder_of(self.reader), ids, types, mask)
 
     @classmethod
     def make_tokenizer(cls, recipe: EncoderRecipe, splits: Splits) -> Subwords:
-        tokenizer = load_subwords(_source(recipe))
-        if recipe.max_length > (limit := position_limit(_source(recipe))):
-            raise InputError(f"max_length: {recipe.max_length} is over the {limit} of '{_source(recipe)}'")
-        return tokenizer
+        return load_subwords(_source(recipe))
+
+    @classmethod
+    def check(cls, recipe: EncoderRecipe, splits: Splits) -> None:
+        source = _source(recipe)
+        check_reader(*load_reader(source, recipe.dropout), load_subwords(source), recipe, source)
 
     @classmethod
     def create(cls, recipe: EncoderRecipe, splits: Splits) -> Self:
-        cls.make_tokenizer(recipe, splits)
-        return cls(recipe, _source(recipe))
+        model = cls(recipe, _source(recipe))
+        check_reader(model.reader, model.untrained, model.tokenizer, recipe, _source(recipe))
+        return model
 
     @classmethod
     def load(cls, recipe: EncoderRecipe, folder: Path) -> Self:
         model = cls(recipe, str(folder))
+        if model.untrained:
+            raise InputError(f"its weights lack {model.untrained[0]}")
         extra = load_file(folder / EXTRA_WEIGHTS) if model._extra() else {}
         model.load_state_dict(model.reader.state_dict(prefix="reader.") | extra)
         return model
@@ -99,7 +100,7 @@ class EncoderModel(QAModel):
         place(ids, first, features.ids, at, size)
         place(sentences, first, features.sentences, at, size)
         mask = np.arange(width) < lengths[:, None]
-        types = tokenizer.context_type * (mask & (np.arange(width) >= first[:, None]))
+        types = np.where(mask & (np.arange(width) >= first[:, None]), tokenizer.context_type, 0)
         return PairBatch(
             **window_layout(windows, first, width),
             ids=torch.from_numpy(ids),
@@ -112,9 +113,3 @@ class EncoderModel(QAModel):
 
 def _source(recipe: EncoderRecipe) -> str:
     return getattr(recipe, "span_model", None) or recipe.encoder
-
-
-def position_limit(source: str) -> int:
-    """The most tokens that an encoder reads at once."""
-    positions = getattr(from_pretrained("AutoConfig", source), "max_position_embeddings", -1)
-    return min(load_subwords(source).pretrained.model_max_length, positions if positions > 0 else 1 << 30)

@@ -97,5 +97,5 @@ class Recurrent(WordModel):
         """With the pointer decoder, each row's mean over the iterations that it ran."""
         if not output.steps:
             return super().span_losses(output, batch)
-        losses = torch.stack([span_loss(start, end, batch) * ran for start, end, ran in output.steps])
+        losses = torch.stack([span_loss(start, end, batch).where(ran, 0) for start, end, ran in output.steps])
         return losses.sum(0) / torch.stack([ran for _, _, ran in output.steps]).sum(0)

@@ -11,6 +11,7 @@ from qa_models.kernels.dropout import Dropout
 from qa_models.kernels.encoder import encode
 from qa_models.models.base import Output
 from qa_models.models.encoder_model import EncoderModel, PairBatch
+from qa_models.models.pretrained import encoder_of
 from qa_models.prediction.decoding import best_spans
 from qa_models.recipes.settings import TransformerRecipe
 
@@ -27,7 +28,7 @@ class Transformer(EncoderModel):
             width = self.reader.config.hidden_size
             self.verdict = nn.Sequential(Dropout(recipe.verifier_dropout), nn.Linear(width, 1))
         if recipe.verifier == "split":
-            self.own_encoder = copy.deepcopy(self.reader.base_model)
+            self.own_encoder = copy.deepcopy(encoder_of(self.reader))
 
     def forward(self, batch: PairBatch) -> Output:
         output = super().forward(batch)
@@ -35,7 +36,7 @@ class Transformer(EncoderModel):
             # Stage 2 always reads stage 1's best span, never the gold one, which would give away the label.
             with torch.no_grad():
                 spans = best_spans(output.start, output.end, batch.context_mask, self.recipe.max_answer_tokens)
-            encoder = self.own_encoder or self.reader.base_model
+            encoder = self.own_encoder or encoder_of(self.reader)
             states = encode(encoder, *self.verifier_inputs(batch, spans.start, spans.end), first_only=True)
             output.no_answer = self.verdict(states[:, 0])[:, 0]
         return output
@@ -43,7 +44,7 @@ class Transformer(EncoderModel):
     def span_losses(self, output: Output, batch: Batch) -> Tensor:
         """With a verifier, unanswerable questions teach stage 1 nothing."""
         losses = super().span_losses(output, batch)
-        return losses * batch.answerable if self.verdict else losses
+        return losses.where(batch.answerable, 0) if self.verdict else losses
 
     def clipping_groups(self) -> list[list[nn.Parameter]]:
         """Split stages are clipped apart, or one's gradient would scale the other's."""
@@ -78,6 +79,6 @@ class Transformer(EncoderModel):
         position = torch.arange(width, device=stops.device)
         piece = (position[:, None] >= stops[:, None, :-1]).sum(2)
         mask = position < stops[:, -1:]
-        source = (position + (begins + sizes - stops).gather(1, piece)) * mask
+        source = (position + (begins + sizes - stops).gather(1, piece)).where(mask, 0)
         ids = batch.ids.gather(1, source).masked_fill(~mask, self.tokenizer.pad)
-        return ids, batch.types.gather(1, source) * mask, mask
+        return ids, batch.types.gather(1, source).where(mask, 0), mask

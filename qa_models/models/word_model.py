@@ -32,6 +32,12 @@ class WordBatch(Batch):
 
 
 class WordModel(QAModel):
+    """Subclass this for a model that reads words. It supplies the vocabulary, the batches, saving and loading.
+
+    Declare the model's settings in a nested `Settings(WordRecipe)`, build its layers in `__init__(recipe, words)`,
+    and return an `Output` from `forward(batch)`, where `self.embed(batch)` gives the words' vectors.
+    """
+
     Settings: ClassVar[type[Recipe]] = WordRecipe
     tokenizer: Words
 

@@ -8,6 +8,7 @@ from qa_models.errors import Diverged
 from qa_models.features.batches import prediction_batches
 from qa_models.features.windows import build_features
 from qa_models.hardware.devices import SHAPE_MULTIPLE, autocast
+from qa_models.hardware.threads import sharing_cores
 from qa_models.models.base import QAModel
 from qa_models.prediction.decoding import Spans, best_candidates
 from qa_models.scoring.measures import Candidate
@@ -16,6 +17,7 @@ from qa_models.scoring.measures import Candidate
 BATCH_TOKENS = {"cpu": 4096, "cuda": 32_768}
 
 
+@sharing_cores()
 @torch.no_grad()
 def find_candidates(
     model: QAModel,
@@ -28,7 +30,9 @@ def find_candidates(
     model.eval()
     device = next(model.parameters()).device
     features = build_features(questions, model.tokenizer, model.recipe, labels=False, cache=cache)
-    tokens = min(BATCH_TOKENS.get(device.type, 4096), max_tokens or 1 << 30)
+    tokens = BATCH_TOKENS.get(device.type, BATCH_TOKENS["cpu"])
+    if max_tokens is not None:
+        tokens = min(tokens, max_tokens)
     found = torch.empty(4, len(features.windows), device=device)
     order, done = [], 0
     for rows in prediction_batches(features.lengths, tokens, SHAPE_MULTIPLE):

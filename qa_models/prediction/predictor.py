@@ -9,7 +9,8 @@ from qa_models.data.formats import record_rows
 from qa_models.data.questions import Questions
 from qa_models.data.reading import read_rows
 from qa_models.errors import InputError, suggestion
-from qa_models.hardware.devices import PRECISIONS, pick_device
+from qa_models.hardware.devices import PRECISIONS, pick_device, use_threads
+from qa_models.hardware.threads import sharing_cores
 from qa_models.models.base import QAModel
 from qa_models.prediction.inference import find_candidates
 from qa_models.prediction.saved_model import MANIFEST, load_model
@@ -19,13 +20,22 @@ from qa_models.scoring.measures import UNTUNED_THRESHOLD
 
 @dataclass(frozen=True)
 class Prediction:
-    """`text` is `context[start:end]`, or empty if the model abstains; `best_span` is there either way."""
+    """A model's answer to one question. It is false, and prints as nothing, if the model abstains.
+
+    Attributes:
+        id: The question's id.
+        text: `context[start:end]`, or empty if the model abstains.
+        start, end: The answer's characters in the context, or `None` if the model abstains.
+        score: The probability of `best_span`.
+        no_answer_probability: The model abstains when this is above its threshold.
+        best_span: The likeliest answer, which is there even if the model abstains.
+    """
 
     id: str
     text: str
     start: int | None
     end: int | None
-    score: float  # the probability of `best_span`
+    score: float
     no_answer_probability: float
     best_span: str
 
@@ -37,6 +47,11 @@ class Prediction:
 
 
 class Predictor:
+    """A trained model, as `load` returns it. Call it with a question and a context to get a `Prediction`.
+
+    It abstains when its no-answer probability is above `threshold`. `model` is the torch module.
+    """
+
     def __init__(self, model: QAModel, threshold: float, precision: str = "fp32") -> None:
         if precision not in PRECISIONS:
             raise InputError(f"precision: '{precision}' is not valid; {suggestion(precision, PRECISIONS)}")
@@ -61,6 +76,7 @@ class Predictor:
         return predictions[0] if isinstance(question, str) else predictions
 
     def predict(self, questions: Questions) -> list[Prediction]:
+        """Answer questions that have been read from a file, in their order."""
         predictions = []
         for question, best in zip(questions, find_candidates(self.model, questions, dtype=self.dtype), strict=True):
             prediction = Prediction(question.id, *best, best_span=best.text)
@@ -70,6 +86,7 @@ class Predictor:
         return predictions
 
 
+@sharing_cores()
 def load(
     model: str | Path,
     *,
@@ -78,7 +95,23 @@ def load(
     precision: str = "fp32",
     trust_code: bool = False,
 ) -> Predictor:
-    """Open a saved model, the folder of a training or a search, or a published checkpoint."""
+    """Open a model for answering questions.
+
+        model = load("runs/demo")
+        print(model("Who wrote it?", "Ada wrote it in 1843.").text)
+
+    Args:
+        model: A saved model, the folder of a training or a search, or a published checkpoint's folder or Hub name.
+        device: `cpu`, `cuda` or `cuda:N`. By default a GPU if there is one.
+        threshold: Abstain above this no-answer probability; 1 always answers. By default the one tuned on dev.
+        precision: `fp32`, `bf16` or `fp16`.
+        trust_code: Allow a model of your own to run the Python file that was saved with it.
+
+    Raises:
+        InputError: There is no such model, or it is damaged.
+        Unavailable: The Hub cannot be reached just now.
+    """
+    use_threads(None)
     if threshold is not None and not 0 <= threshold <= 1:
         raise InputError(f"threshold: should be a probability from 0 to 1, found {threshold}")
     folder = Path(model).expanduser()
@@ -93,11 +126,13 @@ def load(
 
 
 def _published(source: str) -> QAModel:
-    from qa_models.models.encoder_model import position_limit
+    from qa_models.models.pretrained import check_reader, position_limit
     from qa_models.models.transformer import Transformer
 
-    length = min(TransformerRecipe.model_fields["max_length"].default, position_limit(source))
-    model = Transformer(TransformerRecipe(model="transformer", encoder=source, max_length=length), source)
+    model = Transformer(TransformerRecipe(model="transformer", encoder=source), source)
     if model.untrained:
         raise InputError(f"{source}: is not fine-tuned for question answering (it lacks {model.untrained[0]})")
+    length = min(model.recipe.max_length, position_limit(model.reader, model.tokenizer))
+    model.recipe = model.recipe.model_copy(update={"max_length": length})
+    check_reader(model.reader, model.untrained, model.tokenizer, model.recipe, source)
     return model

@@ -5,8 +5,12 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from qa_models.errors import InputError
+from safetensors import SafetensorError
+
+from qa_models.errors import DamagedFile, InputError
 from qa_models.files.atomic import atomic, write_json, write_text
+from qa_models.files.cache import path_digest
+from qa_models.files.faults import writing
 from qa_models.files.yaml_text import dump_yaml
 from qa_models.models.base import QAModel
 from qa_models.recipes.families import copies, model_type, split_import_path
@@ -20,8 +24,9 @@ CODE = "model.py"  # a copy of the user's own model file
 
 
 def save_model(model: QAModel, folder: Path, threshold: float, data: str, scores: dict[str, Scores]) -> None:
+    """Write the model's folder, whole or not at all. Anything else that was in it stays."""
     settings = model.recipe.settings()
-    with atomic(folder) as draft:
+    with writing(folder), atomic(folder) as draft:
         draft.mkdir()
         model.save(draft)
         module, name = split_import_path(settings["model"])
@@ -34,13 +39,24 @@ def save_model(model: QAModel, folder: Path, threshold: float, data: str, scores
             "data": data,
             "scores": scores,
             "recipe": settings,
+            "files": sorted(file.name for file in draft.iterdir()),
+            "digests": {file.name: path_digest(file) for file in sorted(draft.glob("*.safetensors"))},
         }
         _describe(draft, manifest)
+        _keep_other_files(folder, draft)
+
+
+def _keep_other_files(folder: Path, draft: Path) -> None:
+    if folder.is_dir():
+        ours = [file.name for file in draft.iterdir()]
+        shutil.copytree(
+            folder, draft, symlinks=True, dirs_exist_ok=True, ignore=lambda at, _: ours if Path(at) == folder else []
+        )
 
 
 def add_scores(folder: Path, split: str, scores: Scores) -> list[str]:
     """Returns the names of the files that changed."""
-    manifest = json.loads((folder / MANIFEST).read_text("utf-8"))
+    manifest = _read_manifest(folder)
     manifest["scores"][split] = scores
     _describe(folder, manifest)
     return [MANIFEST, CARD]
@@ -51,11 +67,33 @@ def _describe(folder: Path, manifest: dict[str, Any]) -> None:
     write_text(folder / CARD, _card(manifest))
 
 
+def _read_manifest(folder: Path) -> dict[str, Any]:
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+    except ValueError as error:
+        raise DamagedFile(f"{folder / MANIFEST}: is damaged ({error})") from None
+    match manifest:
+        case {"format": int(version)} if version > FORMAT:
+            raise InputError(f"{folder}: was saved by a later qasearch (format {version}); upgrade")
+        case {"format": int(), "threshold": float() | int(), "recipe": {"model": str()}}:
+            return manifest
+    raise DamagedFile(f"{folder / MANIFEST}: is damaged (it lacks the format, the threshold or the recipe)")
+
+
+def _check_files(folder: Path, manifest: dict[str, Any]) -> None:
+    """The first release listed no files, so damage to its models shows only as they are read."""
+    for name in manifest.get("files", []):
+        if not (folder / name).exists():
+            raise DamagedFile(f"{folder / name}: is missing from the saved model")
+    for name, expected in manifest.get("digests", {}).items():
+        if not (folder / name).is_file() or path_digest(folder / name) != expected:
+            raise DamagedFile(f"{folder / name}: is damaged (it is not as it was saved)")
+
+
 def load_model(folder: Path, trust_code: bool) -> tuple[QAModel, float]:
-    """The model and its threshold."""
-    manifest = json.loads((folder / MANIFEST).read_text("utf-8"))
-    if manifest["format"] > FORMAT:
-        raise InputError(f"{folder}: was saved by a later qasearch (format {manifest['format']}); upgrade")
+    """The model and its threshold. Raises `DamagedFile` if any part is missing or unreadable."""
+    manifest = _read_manifest(folder)
+    _check_files(folder, manifest)
     settings = manifest["recipe"]
     module, name = split_import_path(settings["model"])
     if name and not trust_code:
@@ -66,7 +104,14 @@ def load_model(folder: Path, trust_code: bool) -> tuple[QAModel, float]:
     if module.endswith(".py"):
         settings["model"] = f"{folder.resolve() / CODE}:{name}"
     recipe = make_recipe(settings, str(folder / MANIFEST))
-    return model_type(recipe.model).load(recipe, folder), manifest["threshold"]
+    kind = model_type(recipe.model)
+    try:
+        return kind.load(recipe, folder), manifest["threshold"]
+    except (InputError, SafetensorError, OSError, ValueError, KeyError, TypeError, RuntimeError) as error:
+        if "allocate memory" in str(error):
+            raise
+        cause = " ".join(str(error).split())[:300]
+        raise DamagedFile(f"{folder}: the saved model is damaged ({cause})") from error
 
 
 def _card(manifest: dict[str, Any]) -> str:

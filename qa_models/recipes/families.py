@@ -3,6 +3,8 @@
 import importlib
 import importlib.util
 import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -21,6 +23,18 @@ BUILT_IN: dict[str, tuple[type[Recipe], str]] = {
 
 # Where this machine has its copy of a model file that was named on another, by the path it had there.
 copies: dict[str, str] = {}
+
+
+@contextmanager
+def using_copies(mapping: Mapping[str, str]) -> Iterator[None]:
+    """Meanwhile, each model file named in `mapping` is imported, and saved, from the copy that it maps to."""
+    before = dict(copies)
+    copies.update(mapping)
+    try:
+        yield
+    finally:
+        copies.clear()
+        copies.update(before)
 
 
 def split_import_path(model: str) -> tuple[str, str]:

@@ -5,33 +5,35 @@ therefore needs only the tensors and the step to continue exactly, and scoring i
 nothing.
 """
 
-import json
 import math
 import random
 import time
-from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
-from safetensors import safe_open
-from safetensors.torch import save_file
 from torch import Tensor
 
 from qa_models.data.questions import Questions
 from qa_models.data.splits import Splits
-from qa_models.errors import Diverged, InputError
+from qa_models.errors import DamagedFile, Diverged, InputError
 from qa_models.features.batches import Batch, training_batches
 from qa_models.features.windows import build_features
-from qa_models.files.atomic import atomic
 from qa_models.hardware.allocation import map_large_tensors
 from qa_models.hardware.devices import SHAPE_MULTIPLE, autocast, compute_type, pick_device
+from qa_models.hardware.threads import sharing_cores
 from qa_models.kernels.graphs import Graphs
 from qa_models.prediction.inference import find_candidates
 from qa_models.recipes.families import model_type
 from qa_models.recipes.settings import Recipe, WordRecipe
+from qa_models.recipes.validation import PATH_SETTINGS
 from qa_models.scoring.measures import Candidate
-from qa_models.training.optimization import Gradients, WeightAverage, learning_rate, make_optimizer
+from qa_models.training.checkpoint import Checkpoint, Position
+from qa_models.training.optimization import Gradients, WeightAverage, fits_optimizer, learning_rate, make_optimizer
+
+_MAY_HOLD_PATHS = (*PATH_SETTINGS, "span_model_settings")
 
 
 def sampled(splits: Splits, recipe: Recipe) -> Splits:
@@ -40,11 +42,14 @@ def sampled(splits: Splits, recipe: Recipe) -> Splits:
 
 
 def prepare(recipe: Recipe, splits: Splits) -> None:
-    """Fetch and check the tokenizer or the vectors, so that a fault shows before compute is spent."""
-    model_type(recipe.model).make_tokenizer(recipe, sampled(splits, recipe))
+    """Fetch what a training needs, and raise `InputError` for any fault that can be known before it."""
+    kind, splits = model_type(recipe.model), sampled(splits, recipe)
+    kind.make_tokenizer(recipe, splits)
+    kind.check(recipe, splits)
 
 
 class Trainer:
+    @sharing_cores()
     def __init__(self, recipe: Recipe, splits: Splits, device: str | None = None, shrink: int = 1) -> None:
         """`shrink` splits each batch into that many times more micro-batches, to save memory."""
         self.recipe, self.splits, self.device = recipe, sampled(splits, recipe), pick_device(device)
@@ -67,7 +72,7 @@ class Trainer:
         self.dtype = compute_type(recipe.precision, self.device)
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.dtype == torch.float16)
         self._clipped = self.model.clipping_groups()
-        self._epoch: tuple[int, list[np.ndarray]] = (-1, [])
+        self._epoch: tuple[int | None, list[np.ndarray]] = (None, [])  # its number and its batches
 
     @property
     def questions_seen(self) -> int:
@@ -76,14 +81,17 @@ class Trainer:
     def step_at(self, share: float) -> int:
         return min(self.total_steps, max(1, round(share * self.total_steps)))
 
-    def train(self, until: int, seconds: float = math.inf) -> dict[str, float]:
+    def train(self, until: int, seconds: float | None = None) -> dict[str, float]:
         """Train up to step `until` or for about `seconds`, and return the curves' values over that stretch."""
         self.model.train()
         began, first, seen = time.perf_counter(), self.step, self.questions_seen
         sums: dict[str, Tensor] = {}
-        while self.step < until and (self.step == first or time.perf_counter() - began < seconds):
-            for name, loss in self._update().items():
-                sums[name] = sums.get(name, 0) + loss
+        with sharing_cores():
+            while self.step < until:
+                for name, loss in self._update().items():
+                    sums[name] = sums.get(name, 0) + loss
+                if seconds is not None and time.perf_counter() - began >= seconds:
+                    break
         if not sums:
             return {}
         # This is the only read from the device, so that a GPU's queue stays full between calls.
@@ -138,6 +146,7 @@ class Trainer:
         if self.device.type == "cuda":
             torch.cuda.manual_seed_all(seed)
 
+    @sharing_cores()
     def predict(self, questions: Questions, quick: bool = False) -> list[Candidate]:
         """With the averaged weights; in fp32, or if `quick` at the training's precision."""
         tokens = 4 * self.micro_batch * self.recipe.max_length  # needs no more memory than training does
@@ -145,34 +154,47 @@ class Trainer:
             return find_candidates(self.model, questions, True, self.dtype if quick else torch.float32, tokens)
 
     def save_checkpoint(self, path: Path) -> None:
-        tensors = {f"model/{name}": tensor for name, tensor in self.model.state_dict().items()}
-        tensors |= {f"average/{n}": tensor for n, tensor in enumerate(self.average.averages)}
-        for n, state in self.optimizer.state_dict()["state"].items():
-            tensors |= {f"optimizer/{n}/{name}": tensor for name, tensor in state.items()}
-        position = {"step": self.step, "windows_seen": self.windows_seen, "scaler": self.scaler.state_dict()}
-        storages: set[int] = set()
-        for name, tensor in tensors.items():  # safetensors refuses tied weights that share their memory
-            tied = tensor.untyped_storage().data_ptr() in storages
-            storages.add(tensor.untyped_storage().data_ptr())
-            tensors[name] = tensor.to("cpu", copy=tied).contiguous()
-        with atomic(path) as draft:
-            save_file(tensors, draft, {"position": json.dumps(position)})
+        """Write all that `load_checkpoint` needs to continue exactly. Raises `Unavailable` if the disk fails."""
+        checkpoint = Checkpoint(
+            weights=self.model.state_dict(),
+            averages=self.average.averages,
+            moments=self.optimizer.state_dict()["state"],
+            position=Position(self.step, self.windows_seen, self.scaler.state_dict(), self._identity()),
+        )
+        checkpoint.write(path)
 
+    @sharing_cores()
     def load_checkpoint(self, path: Path) -> None:
-        weights = {}
-        moments: dict[int, dict[str, Tensor]] = defaultdict(dict)
-        with safe_open(path, "pt") as file:
-            position = json.loads(file.metadata()["position"])
-            for key in list(file.keys()):
-                part, _, name = key.partition("/")
-                if part == "model":
-                    weights[name] = file.get_tensor(key)
-                elif part == "average":
-                    self.average.averages[int(name)].copy_(file.get_tensor(key))
-                else:
-                    number, _, moment = name.partition("/")
-                    moments[int(number)][moment] = file.get_tensor(key).clone()
-        self.model.load_state_dict(weights)
-        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": dict(moments)})
-        self.scaler.load_state_dict(position["scaler"])
-        self.step, self.windows_seen = position["step"], position["windows_seen"]
+        """Continue from a checkpoint. If it is damaged or another's, raise `DamagedFile` and change nothing."""
+        saved = Checkpoint.read(path)
+        if difference := self._difference_from(saved):
+            raise DamagedFile(f"{path}: is the checkpoint of another training, which differs in its {difference}")
+        self.model.load_state_dict(saved.weights)
+        for average, tensor in zip(self.average.averages, saved.averages, strict=True):
+            average.copy_(tensor)
+        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": saved.moments})
+        if saved.position.scaler:  # It is empty if the machine that saved it did not train in fp16.
+            self.scaler.load_state_dict(saved.position.scaler)
+        self.step, self.windows_seen = saved.position.step, saved.position.windows_seen
+
+    def _identity(self) -> dict[str, Any]:
+        """What tells this training from another. Paths are left out, since they differ between machines."""
+        settings = {key: value for key, value in self.recipe.settings().items() if key not in _MAY_HOLD_PATHS}
+        return settings | {"number of steps": self.total_steps}
+
+    def _difference_from(self, saved: Checkpoint) -> str | None:
+        def shapes(tensors: Mapping[str, Tensor]) -> dict[str, torch.Size]:
+            return {name: tensor.shape for name, tensor in tensors.items()}
+
+        for key, value in self._identity().items():
+            if saved.position.training.get(key, value) != value:
+                return key
+        if not 0 <= saved.position.step <= self.total_steps + 1:
+            return "number of steps"
+        if shapes(saved.weights) != shapes(self.model.state_dict()):
+            return "weights"
+        if [tensor.shape for tensor in saved.averages] != [tensor.shape for tensor in self.average.averages]:
+            return "weight_average"
+        if not fits_optimizer(saved.moments, self.optimizer):
+            return "optimizer"
+        return None

@@ -23,6 +23,18 @@ def make_optimizer(weights: list[nn.Parameter], recipe: Recipe) -> torch.optim.O
     return kind(groups, recipe.peak_rate, fused=True)
 
 
+def fits_optimizer(moments: dict[int, dict[str, torch.Tensor]], optimizer: torch.optim.Optimizer) -> bool:
+    """Whether saved `moments` are those that this optimizer keeps, for weights of these shapes."""
+    weights = dict(enumerate(weight for group in optimizer.param_groups for weight in group["params"]))
+    names = ("square_avg", "acc_delta") if isinstance(optimizer, torch.optim.Adadelta) else ("exp_avg", "exp_avg_sq")
+    return all(
+        number in weights
+        and state.keys() == {"step", *names}
+        and all(state[name].shape == weights[number].shape for name in names)
+        for number, state in moments.items()
+    )
+
+
 def learning_rate(recipe: Recipe, step: int, total_steps: int) -> float:
     """The rate of update `step`, counted from 0. It is never 0, so no update is wasted."""
     warmup = int(recipe.warmup * total_steps)

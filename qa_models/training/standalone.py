@@ -3,14 +3,17 @@
 import json
 import logging
 import time
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
 from qa_models.data.splits import Splits
-from qa_models.errors import InputError
-from qa_models.files.atomic import remove, write_json, write_text
+from qa_models.errors import DamagedFile, InputError
+from qa_models.files.atomic import write_json, write_text
 from qa_models.files.yaml_text import dump_yaml
+from qa_models.hardware.threads import sharing_cores
 from qa_models.prediction.saved_model import save_model
 from qa_models.recipes.settings import Recipe
 from qa_models.scoring.measures import Candidate, Scores, grade_candidates, model_scores, tuned_threshold
@@ -21,46 +24,72 @@ log = logging.getLogger("qasearch")
 CHECKPOINT_SECONDS = 300.0
 REPORT_SECONDS = 10.0
 UNFINISHED = "unfinished.json"  # what the training in this folder was started with
+CHECKPOINT = "checkpoint.safetensors"
+SPAN_MODEL = "span-model"  # the folder of a training that this one starts from
+LOCK = ".lock"
 
 
 def train(recipe: Recipe, splits: Splits, out: Path, data: str, device: str | None = None) -> Scores:
     """Train and return the dev scores. Called again after an interruption, it continues."""
     identity = recipe.settings() | {f"{name} data": part.fingerprint for name, part in splits.named().items()}
-    if (out / UNFINISHED).exists():
-        earlier = json.loads((out / UNFINISHED).read_text("utf-8"))
-        if changed := [key for key in identity | earlier if identity.get(key) != earlier.get(key)]:
-            raise InputError(f"{out}: holds an unfinished training with another {changed[0]}; choose another --out")
-    elif out.is_file() or any(out.glob("[!.]*")):
-        raise InputError(f"{out}: is not empty, and is never overwritten; choose another --out")
+    _check_folder(out, identity)
     prepare(recipe, splits)
     try:
-        with FileLock(out / ".lock", timeout=0):
+        with FileLock(out / LOCK, timeout=0):
             write_json(out / UNFINISHED, identity)
             try:
                 scores = _train(recipe, splits, out, data, device)
             except BaseException:
-                if not any(out.rglob("*.safetensors")):  # Nothing to continue from: leave the folder free.
-                    remove(out / "span-model")
-                    remove(out / UNFINISHED)
+                _free_if_nothing_is_saved(out)
                 raise
-            remove(out / UNFINISHED)
-            remove(out / "checkpoint.safetensors")
+            (out / UNFINISHED).unlink()
+            (out / CHECKPOINT).unlink(missing_ok=True)
     except Timeout:
         raise InputError(f"{out}: another process is training there") from None
     return scores
 
 
+def _check_folder(out: Path, identity: dict[str, Any]) -> None:
+    """It must be new, empty, or hold this same training unfinished."""
+    if not (out / UNFINISHED).exists():
+        if out.is_file() or any(out.glob("[!.]*")):
+            raise InputError(f"{out}: is not empty, and is never overwritten; choose another --out")
+        return
+    try:
+        earlier = dict(json.loads((out / UNFINISHED).read_bytes()))
+    except (ValueError, TypeError):
+        raise DamagedFile(
+            f"{out / UNFINISHED}: is damaged, so this training cannot go on; choose another --out"
+        ) from None
+    if changed := [key for key in identity | earlier if identity.get(key) != earlier.get(key)]:
+        raise InputError(f"{out}: holds an unfinished training with another {changed[0]}; choose another --out")
+
+
+def _free_if_nothing_is_saved(out: Path) -> None:
+    """With nothing to continue from, take back our own files, so that another training can use the folder."""
+    first = out / SPAN_MODEL
+    if any(path.exists() for path in (out / CHECKPOINT, first / CHECKPOINT, first / "metrics.json")):
+        return
+    (out / UNFINISHED).unlink(missing_ok=True)
+    with suppress(OSError):  # It is not there, or someone else has put a file in it.
+        (first / LOCK).unlink(missing_ok=True)
+        first.rmdir()
+
+
 def _train(recipe: Recipe, splits: Splits, out: Path, data: str, device: str | None) -> Scores:
     runnable = recipe
     if first := recipe.prerequisite():
-        if not (out / "span-model/metrics.json").exists():
+        if not (out / SPAN_MODEL / "metrics.json").exists():
             log.info("Training the span model to start from")
-            train(first, splits, out / "span-model", data, device)
-        runnable = recipe.model_copy(update={"span_model": str(out / "span-model/model")})
-    trainer, checkpoint = Trainer(runnable, splits, device), out / "checkpoint.safetensors"
+            train(first, splits, out / SPAN_MODEL, data, device)
+        runnable = recipe.model_copy(update={"span_model": str(out / SPAN_MODEL / "model")})
+    trainer, checkpoint = Trainer(runnable, splits, device), out / CHECKPOINT
     if checkpoint.exists():
-        trainer.load_checkpoint(checkpoint)
-        log.info(f"Continuing from step {trainer.step:,}")
+        try:
+            trainer.load_checkpoint(checkpoint)
+            log.info(f"Continuing from step {trainer.step:,}")
+        except DamagedFile as error:
+            log.warning(f"{error}; training again from the start")
     began = saved = time.monotonic()
     first_step = trainer.step
     while trainer.step < trainer.total_steps:
@@ -77,6 +106,7 @@ def _train(recipe: Recipe, splits: Splits, out: Path, data: str, device: str | N
     return finish(trainer, trainer.predict(trainer.splits.dev), out, data)
 
 
+@sharing_cores()
 def finish(trainer: Trainer, candidates: list[Candidate], out: Path, data: str) -> Scores:
     """From a trained model's spans on dev: tune its threshold, and write `model/` and `metrics.json`."""
     graded = grade_candidates(trainer.splits.dev, candidates)

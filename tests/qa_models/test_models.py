@@ -136,7 +136,7 @@ def test_an_encoder_computes_what_its_own_forward_does(kind, lengths, first_only
     )
     stock = transformers.AutoModel.from_config(config).eval()
     ours = copy.deepcopy(stock)
-    accelerate(ours, None)
+    accelerate(ours)
     mask = torch.arange(40) < torch.tensor(lengths)[:, None]
     ids = torch.randint(5, 50, mask.shape).masked_fill(~mask, config.pad_token_id)
     read = mask[:, :1] if first_only else mask
