@@ -39,6 +39,12 @@ class Subwords:
         self.context_type: int = pair.type_ids[second[0]]
         self.reserved = len(self.prefix) + len(self.middle) + len(self.suffix)
 
+        # A byte-level tokenizer trims a token's offsets by the spaces in the token. If it put such a space there
+        # itself, as RobBERT's does, that cuts off the word's first letter. We trim by the spaces in the text.
+        processor = self.backend.post_processor
+        self.trims_spaces = processor is not None and b'"trim_offsets":true' in processor.__getstate__()
+        self.backend.post_processor = None
+
     def encode(self, contexts: Sequence[str], questions: Sequence[str]) -> Tokens:
         ids, counts, spans = [], [], []
         for texts, encode in (
@@ -50,11 +56,32 @@ class Subwords:
                 ids.append(flat(encoding.ids for encoding in encodings))
                 counts.append(list(map(len, encodings)))
                 if texts is contexts:
-                    spans.append(flat(chain.from_iterable(encoding.offsets for encoding in encodings)))
-        return Tokens(np.concatenate(ids), flat(counts), np.concatenate(spans).reshape(-1, 2))
+                    offsets = flat(chain.from_iterable(encoding.offsets for encoding in encodings)).reshape(-1, 2)
+                    spans.append(_without_spaces(offsets, chunk, counts[-1]) if self.trims_spaces else offsets)
+        return Tokens(np.concatenate(ids), flat(counts), np.concatenate(spans))
+
+    def unknown_share(self, texts: Sequence[str]) -> float:
+        """The share of these texts' characters that it reads as its unknown token."""
+        tokens = self.encode(texts, [])
+        sizes = tokens.spans[:, 1] - tokens.spans[:, 0]
+        return float(sizes[tokens.ids == self._unknown_id()].sum() / max(sizes.sum(), 1))
+
+    def _unknown_id(self) -> int | None:
+        token = getattr(self.backend.model, "unk_token", None) or self.pretrained.unk_token
+        return self.backend.token_to_id(token) if token else None
 
     def save(self, folder: Path) -> None:
         self.pretrained.save_pretrained(folder)
+
+
+def _without_spaces(offsets: np.ndarray, texts: list[str], counts: list[int]) -> np.ndarray:
+    """The tokens' offsets, each beginning after the spaces that its text has there."""
+    characters = np.frombuffer(("".join(texts) + ".").encode("utf-32-le"), np.uint32)
+    shift = np.repeat(np.cumsum([0, *map(len, texts)])[:-1], counts)
+    solid = np.flatnonzero(characters != ord(" "))
+    begins = solid[np.searchsorted(solid, offsets[:, 0] + shift)] - shift
+    offsets[:, 0] = np.minimum(begins, offsets[:, 1])
+    return offsets
 
 
 def _chunks(texts: Sequence[str]) -> Iterator[list[str]]:

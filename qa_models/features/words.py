@@ -22,9 +22,18 @@ FIRST = 3
 
 # Scripts that are written without spaces go one character at a time.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-_WORD = regex.compile(
-    rf"([A-Za-z]++(?![^\x00-\x7f]|\d)|\d+(?:[.,]\d+)+|['’]s\b|[[\w]--[{_UNSPACED}]]+|\S\p{{M}}*)", regex.V1
-)
+
+
+def _word_pattern(singly: str) -> regex.Pattern[str]:
+    return regex.compile(
+        rf"([A-Za-z]++(?![^\x00-\x7f]|\d)|\d+(?:[.,]\d+)+|['’]s\b|[[\w]--[{singly}]]+|\S\p{{M}}*)", regex.V1
+    )
+
+
+# A vocabulary names the rule that it was made with, so that a saved model always splits text as it did in training.
+# Rule 2 takes Korean by the syllable too, since a particle is joined to the word that is the answer.
+_RULES = {1: _word_pattern(_UNSPACED), 2: _word_pattern(_UNSPACED + r"\p{Hangul}")}
+RULE = 2
 
 
 class Words:
@@ -35,7 +44,8 @@ class Words:
         saved = json.loads((folder / "vocabulary.json").read_text("utf-8"))
         self.words: dict[str, int] = {word: n for n, word in enumerate(saved["words"], FIRST)}
         self.chars: dict[str, int] = {char: n for n, char in enumerate(saved["characters"], FIRST)}
-        self.max_chars = max_chars
+        self.rule: int = saved.get("rule", 1)
+        self.pattern, self.max_chars = _RULES[self.rule], max_chars
         self.fingerprint = digest(saved, max_chars)
         self.vectors: np.ndarray | None = None
         if (folder / "vectors.npy").exists():  # in the cache: mapped, so that trials share it
@@ -48,10 +58,10 @@ class Words:
         spellings: dict[str, int] = defaultdict(count(FIRST).__next__)
         ids, spans = [], []
         for text in contexts:
-            pieces = _WORD.split(text)  # gap, word, gap, ..., gap
+            pieces = self.pattern.split(text)  # gap, word, gap, ..., gap
             ids.append(np.fromiter(map(spellings.__getitem__, pieces[1::2]), np.int32))
             spans.append(np.fromiter(map(len, pieces[:-1]), np.int32).cumsum(dtype=np.int32))
-        asked = [list(map(spellings.__getitem__, _WORD.findall(text))) for text in questions]
+        asked = [list(map(spellings.__getitem__, self.pattern.findall(text))) for text in questions]
 
         rows = [self.words.get(word) or self.words.get(word.lower(), UNKNOWN) for word in spellings]
         chars = np.zeros((FIRST + len(spellings), self.max_chars), np.int32)
@@ -66,7 +76,8 @@ class Words:
         )
 
     def save(self, folder: Path) -> None:
-        write_json(folder / "vocabulary.json", {"words": list(self.words), "characters": list(self.chars)})
+        vocabulary = {"rule": self.rule, "words": list(self.words), "characters": list(self.chars)}
+        write_json(folder / "vocabulary.json", vocabulary)
         if self.vectors is not None:
             save_file({"vectors": np.asarray(self.vectors)}, folder / "vectors.safetensors")
 
@@ -89,10 +100,10 @@ def build_words(train: Questions, held_out: Sequence[Questions], vectors: str, m
             found = read_vectors(vectors, wanted | {word.lower() for word in wanted})
             words, table = list(found), np.stack(list(found.values()))
             np.save(folder / "vectors.npy", np.pad(table, ((FIRST, 0), (0, 0))))
-        write_json(folder / "vocabulary.json", {"words": words, "characters": _repeated(letters)})
+        write_json(folder / "vocabulary.json", {"rule": RULE, "words": words, "characters": _repeated(letters)})
 
     sets = [train] if vectors == "none" else [train, *held_out]
-    key = [vectors_fingerprint(vectors), [questions.fingerprint for questions in sets]]
+    key = [RULE, vectors_fingerprint(vectors), [questions.fingerprint for questions in sets]]
     folder = cached_folder("vocabularies", key, build)
     return _load(folder, stamp(folder / CONTENTS), max_chars)
 
@@ -105,7 +116,7 @@ def _load(folder: Path, built: tuple[int, ...], max_chars: int) -> Words:
 
 def _count_words(sets: Iterable[Questions]) -> Counter[str]:
     texts = chain.from_iterable(chain(questions.contexts, (q.text for q in questions)) for questions in sets)
-    return Counter(chain.from_iterable(map(_WORD.findall, texts)))
+    return Counter(chain.from_iterable(map(_RULES[RULE].findall, texts)))
 
 
 def _repeated(counts: Counter[str]) -> list[str]:

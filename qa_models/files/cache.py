@@ -17,7 +17,7 @@ from filelock import FileLock
 from qa_models.errors import Unavailable
 from qa_models.files.atomic import atomic, remove
 
-LAYOUT = 2  # Raise this when the same inputs come to give different cached content.
+LAYOUT = 3  # Raise this when the same inputs come to give different cached content.
 CONTENTS = ".contents.json"
 
 

@@ -89,7 +89,7 @@ class QAModel(nn.Module, ABC):
 
     def decode(self, batch: Batch) -> Spans:
         output = self(batch)
-        spans = best_spans(output.start, output.end, batch.context_mask, self.recipe.max_answer_tokens)
+        spans = best_spans(output.start, output.end, batch.context_mask, self.recipe.answer_limit)
         if output.no_answer is not None:
             spans.no_answer = output.no_answer.float()
         return spans

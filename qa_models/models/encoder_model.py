@@ -16,7 +16,7 @@ from qa_models.features.subwords import Subwords, load_subwords
 from qa_models.features.windows import Features
 from qa_models.kernels.encoder import encode, span_logits
 from qa_models.models.base import Output, QAModel
-from qa_models.models.pretrained import check_reader, encoder_of, load_reader
+from qa_models.models.pretrained import check_reader, check_script, encoder_of, load_reader
 from qa_models.recipes.settings import EncoderRecipe, Recipe
 
 EXTRA_WEIGHTS = "extra.safetensors"  # whatever is not part of the span model
@@ -61,6 +61,7 @@ class EncoderModel(QAModel):
     @classmethod
     def check(cls, recipe: EncoderRecipe, splits: Splits) -> None:
         source = _source(recipe)
+        check_script(load_subwords(source), splits.train, source)
         check_reader(*load_reader(source, recipe.dropout), load_subwords(source), recipe, source)
 
     @classmethod

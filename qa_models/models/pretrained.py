@@ -12,11 +12,15 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
+from qa_models.data.questions import Questions
 from qa_models.errors import InputError
 from qa_models.features.subwords import Subwords
 from qa_models.files.hub import from_pretrained
 from qa_models.kernels.encoder import accelerate, runs_here, span_logits
 from qa_models.recipes.settings import EncoderRecipe
+
+MOST_UNKNOWN = 0.2  # of the characters
+SCRIPT_SAMPLE = 300  # questions, with the first 2,000 characters of their contexts
 
 _DROPOUT_FIELD = re.compile("dropout|pdrop")
 _USE_ANOTHER = "use an encoder of BERT's kind, such as google-bert/bert-base-uncased"
@@ -64,6 +68,22 @@ def position_limit(reader: Any, tokenizer: Subwords) -> int:
         if name.endswith("position_embeddings") and getattr(table, "padding_idx", None) is not None:
             limits.append(len(table.weight) - table.padding_idx - 1)  # RoBERTa's kind counts on from its padding.
     return int(min(limits))
+
+
+def check_script(tokenizer: Subwords, train: Questions, source: str) -> None:
+    """Raise `InputError` if much of the text is in a script that the encoder's vocabulary lacks."""
+    sample = train.sample(SCRIPT_SAMPLE)
+    parts = {"contexts": [text[:2000] for text in sample.contexts], "questions": [q.text for q in sample]}
+    for part, texts in parts.items():
+        if (share := tokenizer.unknown_share(texts)) > MOST_UNKNOWN:
+            if "xlm-roberta" in source:
+                advice = "a byte-level encoder, which reads any script, such as FacebookAI/roberta-base"
+            else:
+                advice = "an encoder that knows their script, such as FacebookAI/xlm-roberta-base (100 languages)"
+            raise InputError(
+                f"encoder: '{source}' reads {share:.0%} of the text of the training {part} as "
+                f"{tokenizer.pretrained.unk_token or 'unknown'}, so it cannot learn from them; use {advice}"
+            )
 
 
 def check_reader(reader: Any, lacking: list[str], tokenizer: Subwords, recipe: EncoderRecipe, source: str) -> None:

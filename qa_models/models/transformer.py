@@ -35,7 +35,7 @@ class Transformer(EncoderModel):
         if self.verdict:
             # Stage 2 always reads stage 1's best span, never the gold one, which would give away the label.
             with torch.no_grad():
-                spans = best_spans(output.start, output.end, batch.context_mask, self.recipe.max_answer_tokens)
+                spans = best_spans(output.start, output.end, batch.context_mask, self.recipe.answer_limit)
             encoder = self.own_encoder or encoder_of(self.reader)
             states = encode(encoder, *self.verifier_inputs(batch, spans.start, spans.end), first_only=True)
             output.no_answer = self.verdict(states[:, 0])[:, 0]
@@ -61,7 +61,7 @@ class Transformer(EncoderModel):
         last = length - len(self.tokenizer.suffix) - 1
         closing = (last + 1, length)
         pieces = [(torch.zeros_like(first), first), (start, end + 1), closing]
-        bound = batch.longest_question + self.recipe.max_answer_tokens + len(self.tokenizer.suffix)
+        bound = batch.longest_question + self.recipe.answer_limit + len(self.tokenizer.suffix)
         if self.recipe.verifier_input != "answer":
             reach, low, high = self.recipe.verifier_window, first, last
             if self.recipe.verifier_input == "sentence":
@@ -69,7 +69,7 @@ class Transformer(EncoderModel):
                 low = first + (inside & (sentence < sentence.gather(1, start[:, None]))).sum(1)
                 high = last - (inside & (sentence > sentence.gather(1, end[:, None]))).sum(1)
             pieces += [(low.maximum(start - reach), high.minimum(end + reach) + 1), closing]
-            bound += self.recipe.max_answer_tokens + 2 * reach + len(self.tokenizer.suffix)
+            bound += self.recipe.answer_limit + 2 * reach + len(self.tokenizer.suffix)
 
         begins = torch.stack([begin for begin, _ in pieces], 1)
         sizes = (torch.stack([stop for _, stop in pieces], 1) - begins).clamp(min=0)

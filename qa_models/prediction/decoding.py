@@ -31,14 +31,24 @@ def log_probs(logits: Tensor, context_mask: Tensor) -> Tensor:
 
 
 def best_spans(start_logits: Tensor, end_logits: Tensor, context_mask: Tensor, max_tokens: int) -> Spans:
+    """Each window's likeliest span of at most `max_tokens`. Memory does not depend on that limit."""
     start, end = log_probs(start_logits, context_mask), log_probs(end_logits, context_mask)
     null = start[:, 0] + end[:, 0]
     start, end = start.masked_fill(~context_mask, NEVER), end.masked_fill(~context_mask, NEVER)
-    reach = min(max_tokens, end.shape[1])
-    best_end, extent = F.pad(end, (0, reach - 1), value=NEVER).unfold(1, reach, 1).max(-1)
-    log_prob, first = (start + best_end).max(-1)
-    last = first + extent.gather(1, first[:, None])[:, 0]
+    log_prob, first = (start + _best_ahead(end, max_tokens)).max(-1)
+    extent = torch.arange(end.shape[1], device=end.device) - first[:, None]
+    last = end.masked_fill((extent < 0) | (extent >= min(max_tokens, end.shape[1])), -torch.inf).argmax(-1)
     return Spans(first, last, log_prob, null - log_prob)
+
+
+def _best_ahead(scores: Tensor, reach: int) -> Tensor:
+    """At each position, the best of the `reach` scores from there on. Each pass doubles the stretch that is covered."""
+    covered, reach = 1, min(reach, scores.shape[1])
+    while covered < reach:
+        step = min(covered, reach - covered)
+        scores = scores.maximum(F.pad(scores[:, step:], (0, step), value=NEVER))
+        covered += step
+    return scores
 
 
 def best_candidates(questions: Questions, features: Features, spans: Spans) -> list[Candidate]:

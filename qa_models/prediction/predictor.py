@@ -14,7 +14,8 @@ from qa_models.hardware.threads import sharing_cores
 from qa_models.models.base import QAModel
 from qa_models.prediction.inference import find_candidates
 from qa_models.prediction.saved_model import MANIFEST, load_model
-from qa_models.recipes.settings import TransformerRecipe
+from qa_models.recipes.settings import Recipe, TransformerRecipe
+from qa_models.recipes.validation import check_value
 from qa_models.scoring.measures import UNTUNED_THRESHOLD
 
 
@@ -93,6 +94,7 @@ def load(
     device: str | None = None,
     threshold: float | None = None,
     precision: str = "fp32",
+    max_answer_tokens: int | None = None,
     trust_code: bool = False,
 ) -> Predictor:
     """Open a model for answering questions.
@@ -105,6 +107,7 @@ def load(
         device: `cpu`, `cuda` or `cuda:N`. By default a GPU if there is one.
         threshold: Abstain above this no-answer probability; 1 always answers. By default the one tuned on dev.
         precision: `fp32`, `bf16` or `fp16`.
+        max_answer_tokens: The longest answer. By default the model's own limit, or 30 for a published checkpoint.
         trust_code: Allow a model of your own to run the Python file that was saved with it.
 
     Raises:
@@ -114,6 +117,8 @@ def load(
     use_threads(None)
     if threshold is not None and not 0 <= threshold <= 1:
         raise InputError(f"threshold: should be a probability from 0 to 1, found {threshold}")
+    if max_answer_tokens is not None:
+        max_answer_tokens = check_value(Recipe, "max_answer_tokens", max_answer_tokens, str(model))
     folder = Path(model).expanduser()
     saved = [path for path in (folder, folder / "model", folder / "best/model") if (path / MANIFEST).is_file()]
     if saved:
@@ -122,6 +127,8 @@ def load(
         network, tuned = _published(str(folder)), UNTUNED_THRESHOLD
     else:
         raise InputError(f"{model}: there is no saved model there")
+    if max_answer_tokens is not None:
+        network.recipe = network.recipe.model_copy(update={"max_answer_tokens": max_answer_tokens})
     return Predictor(network.to(pick_device(device)), tuned if threshold is None else threshold, precision)
 
 

@@ -20,6 +20,7 @@ def only_when(**conditions: list[Any]) -> dict[str, Any]:
 class Recipe(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
     default_rates: ClassVar[dict[str, float]] = {"adam": 1e-3, "adamw": 1e-3, "adadelta": 0.5}
+    least_answer_limit: ClassVar[int] = 15
 
     model: str = Field(description="`recurrent`, `transformer`, or your own as `file.py:Class`")
     seed: int = Field(0, ge=0, lt=2**32, description="Seeds the weights, the data order and dropout")
@@ -40,7 +41,11 @@ class Recipe(BaseModel):
     max_length: int = Field(400, ge=16, description="Tokens in a window")
     stride: int | None = Field(None, ge=0, description="Tokens that windows share. Unset: a third of one")
     max_question_tokens: int = Field(64, ge=1, description="A question is cut to this, or to half a window")
-    max_answer_tokens: int = Field(15, ge=1, description="Longest answer that is predicted")
+    max_answer_tokens: int | None = Field(
+        None,
+        ge=1,
+        description="Longest answer that is predicted. Unset: fits the training answers, from 15 up (transformers: 30)",
+    )
     max_train_questions: int | None = Field(None, ge=1, description="Train on a fixed sample of this size")
     max_dev_questions: int | None = Field(None, ge=1, description="Score on a fixed sample of this size")
 
@@ -56,6 +61,11 @@ class Recipe(BaseModel):
     @property
     def peak_rate(self) -> float:
         return self.learning_rate or self.default_rates[self.optimizer]
+
+    @property
+    def answer_limit(self) -> int:
+        """`max_answer_tokens`; or, where there are no training answers to fit it to, the least that it could be."""
+        return self.max_answer_tokens or self.least_answer_limit
 
     @classmethod
     def conditions(cls, key: str) -> dict[str, list[Any]]:
@@ -127,6 +137,7 @@ class EncoderRecipe(Recipe):
     """For models built on a pretrained encoder."""
 
     default_rates: ClassVar[dict[str, float]] = {"adam": 3e-5, "adamw": 3e-5, "adadelta": 0.5}
+    least_answer_limit: ClassVar[int] = 30
 
     epochs: float = Field(3, gt=0, le=100_000)
     batch_size: int = Field(16, ge=1)
@@ -137,7 +148,6 @@ class EncoderRecipe(Recipe):
     clip_norm: float = Field(1, ge=0)
     weight_average: float = Field(0, ge=0, lt=1)
     max_length: int = Field(384, ge=16)
-    max_answer_tokens: int = Field(30, ge=1)
     encoder: str = Field("google-bert/bert-base-uncased", description="A Hub name or a local folder")
     dropout: float | None = Field(None, ge=0, lt=1, description="Dropout in the encoder. Unset: its own")
 

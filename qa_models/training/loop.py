@@ -19,6 +19,7 @@ from torch import Tensor
 from qa_models.data.questions import Questions
 from qa_models.data.splits import Splits
 from qa_models.errors import DamagedFile, Diverged, InputError
+from qa_models.features.answer_limit import with_answer_limit
 from qa_models.features.batches import Batch, training_batches
 from qa_models.features.windows import build_features
 from qa_models.hardware.allocation import map_large_tensors
@@ -30,6 +31,7 @@ from qa_models.recipes.families import model_type
 from qa_models.recipes.settings import Recipe, WordRecipe
 from qa_models.recipes.validation import PATH_SETTINGS
 from qa_models.scoring.measures import Candidate
+from qa_models.training.ceiling import Ceiling, find_ceiling
 from qa_models.training.checkpoint import Checkpoint, Position
 from qa_models.training.optimization import Gradients, WeightAverage, fits_optimizer, learning_rate, make_optimizer
 
@@ -41,23 +43,30 @@ def sampled(splits: Splits, recipe: Recipe) -> Splits:
     return Splits(train, dev, splits.test)
 
 
-def prepare(recipe: Recipe, splits: Splits) -> None:
-    """Fetch what a training needs, and raise `InputError` for any fault that can be known before it."""
+@sharing_cores()
+def prepare(recipe: Recipe, splits: Splits) -> Ceiling:
+    """Fetch what a training needs, and find the best score that its tokens and windows allow.
+
+    Raises `InputError` for any fault that can be known before training, and `Unavailable` if the Hub or the disk fails.
+    """
     kind, splits = model_type(recipe.model), sampled(splits, recipe)
-    kind.make_tokenizer(recipe, splits)
+    tokenizer = kind.make_tokenizer(recipe, splits)
     kind.check(recipe, splits)
+    return find_ceiling(splits, tokenizer, with_answer_limit(recipe, splits.train, tokenizer))
 
 
 class Trainer:
     @sharing_cores()
     def __init__(self, recipe: Recipe, splits: Splits, device: str | None = None, shrink: int = 1) -> None:
         """`shrink` splits each batch into that many times more micro-batches, to save memory."""
-        self.recipe, self.splits, self.device = recipe, sampled(splits, recipe), pick_device(device)
+        kind, self.splits, self.device = model_type(recipe.model), sampled(splits, recipe), pick_device(device)
+        recipe = with_answer_limit(recipe, self.splits.train, kind.make_tokenizer(recipe, self.splits))
+        self.recipe = recipe
         self.step = self.windows_seen = 0
         if self.device.type == "cpu" and isinstance(recipe, WordRecipe):
             map_large_tensors()
         self._seed(0)
-        self.model = model_type(recipe.model).create(recipe, self.splits).to(self.device)
+        self.model = kind.create(recipe, self.splits).to(self.device)
         self.features = build_features(self.splits.train, self.model.tokenizer, recipe, labels=True)
         if not len(self.features.windows):
             raise InputError("none of the training questions has its answer in its context")

@@ -33,7 +33,8 @@ def train(recipe: Recipe, splits: Splits, out: Path, data: str, device: str | No
     """Train and return the dev scores. Called again after an interruption, it continues."""
     identity = recipe.settings() | {f"{name} data": part.fingerprint for name, part in splits.named().items()}
     _check_folder(out, identity)
-    prepare(recipe, splits)
+    ceiling = prepare(recipe, splits)
+    log.log(logging.WARNING if ceiling.low else logging.INFO, ceiling.sentence)
     try:
         with FileLock(out / LOCK, timeout=0):
             write_json(out / UNFINISHED, identity)

@@ -6,3 +6,4 @@ batch_size: 3
 epochs: 3
 verifier: split
 verifier_dropout: 0.1
+max_answer_tokens: 30

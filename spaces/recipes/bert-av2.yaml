@@ -8,3 +8,4 @@ epochs: 3
 verifier: shared
 verifier_dropout: 0
 start: span_model
+max_answer_tokens: 30

@@ -5,3 +5,4 @@ encoder: google-bert/bert-base-uncased
 learning_rate: 3e-5
 batch_size: 3
 epochs: 3
+max_answer_tokens: 30

@@ -9,3 +9,4 @@ dropout: 0.2
 optimizer: adam
 learning_rate: 0.01
 epochs: 30
+max_answer_tokens: 15

@@ -10,3 +10,4 @@ dropout: 0.2
 optimizer: adadelta
 learning_rate: 0.5
 epochs: 30
+max_answer_tokens: 15

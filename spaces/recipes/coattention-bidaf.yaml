@@ -8,3 +8,4 @@ dropout: 0.2
 optimizer: adam
 learning_rate: 0.001
 epochs: 15
+max_answer_tokens: 15

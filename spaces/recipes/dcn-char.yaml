@@ -11,3 +11,4 @@ dropout: 0.15
 optimizer: adam
 learning_rate: 0.001
 epochs: 30
+max_answer_tokens: 15
