@@ -1,110 +1,186 @@
-"""An answer field in any of its usual shapes, and where its text really stands in the context."""
+"""The answers that a row states, in any of their usual shapes."""
 
 import ast
 import json
 import re
-import unicodedata
+from collections.abc import Sequence
+from datetime import date
+from functools import lru_cache
 from itertools import zip_longest
 from typing import Any
 
-from qa_models.data.formats import fields
+from qa_models.data.columns import OFFSET_NAME, Hints, Layout, plain_name
 from qa_models.errors import InputError
 
-_WORD = re.compile(r"\w\w")
-_SERIALISED = re.compile(r"""\[?\s*\{\s*['"]\w+['"]\s*:|\[\s*(['"].*['"])?\s*\]$""", re.DOTALL)
+NO_ANSWER_MARKERS = ("CANNOTANSWER", "ANSWERNOTFOUND")  # QuAC's and SubjQA's, which also end each context
+
+Stated = tuple[str, int | None]  # an answer's text, and its offset as the file gives it
+
+_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False, "": None}
+_SERIALISED = re.compile(
+    r"""\[?\s*\{\s*['"]\w+['"]\s*:|(array\()?\[\s*((np\.\w+\()?['"].*['"]\)?|[\d\s,]*)\s*\](,\s*dtype.*|\))?$""",
+    re.DOTALL,
+)
+_PRINTED_TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|,\s*dtype=[^)]*|[\w.+-]+|\S""", re.DOTALL)
+_WHOLE_NUMBER = re.compile(r"(-?\d{1,3}(?:[,.\s']\d{3})+|-?\d{1,18})(?:[.,]0{1,2})?")
+
+
+class Flaw(InputError):
+    """A fault of one row. A few such rows are left out and listed; many make the file wrong."""
+
+    def __init__(self, place: str, cause: str) -> None:
+        super().__init__(f"{place}: {cause}")
+        self.cause = cause
 
 
 def as_text(value: Any, name: str, place: str) -> str:
     """Spreadsheets and data frames turn the answer 1962 into 1962.0, and an empty cell into NaN."""
     if isinstance(value, str):
         return value
+    if hasattr(value, "tolist"):
+        return as_text(value.tolist(), name, place)
     if value is None or value != value:
         return ""
-    if isinstance(value, int | float) and not isinstance(value, bool):
+    if isinstance(value, int | float | date) and not isinstance(value, bool):
         return str(value).removesuffix(".0")
     raise InputError(f"{place}: the {name} should be text, found {str(value)[:40]!r}")
 
 
-def stated_answers(value: Any, start: Any, context: str, place: str) -> list[tuple[str, int | None]]:
-    """Each answer's text without stray spaces, and its offset as the file states it."""
-    if isinstance(value, str) and _SERIALISED.match(value) and value not in context:
-        value, start = _parse_cell(value, place), _parse_cell(start, place)
-    if isinstance(value, dict):
-        named = fields(value, place)
-        if "text" not in named:
-            raise InputError(f"{place}: an answer has no 'text'")
-        return stated_answers(named["text"], named.get("answer_start", named.get("start")), context, place)
-    if isinstance(value, list):
-        pairs = zip_longest(value, (start if isinstance(start, list) else [start])[: len(value)])
-        return [answer for pair in pairs for answer in stated_answers(*pair, context, place)]
-    text = as_text(value, "answer", place)
-    if not text.strip():
+def row_answers(fields: dict[str, Any], layout: Layout, hints: Hints, context: str, place: str) -> list[Stated]:
+    """All the answers of a row; none if it is unanswerable."""
+    stated: list[Stated] = []
+    if layout.detected_answers:
+        stated = stated_answers(fields[layout.detected_answers], None, context, place)
+    for column in layout.answers:
+        found = stated_answers(fields[column.text], fields[column.start] if column.start else None, context, place)
+        if stated:
+            known = {text.lower() for text, _ in stated}
+            found = [answer for answer in found if answer[0].lower() not in known]
+        stated += found
+    answers = [(text, at) for text, at in stated if text not in NO_ANSWER_MARKERS]
+    if hints.no_answer:
+        answers = [(text, at) for text, at in answers if text.casefold() not in hints.no_answer]
+    category = plain_name(str(fields[layout.category] or "")) if layout.category else ""
+    if category == "not_given" or (stated and not answers):
         return []
-    offset = _offset(start, place)
-    return [(text.strip(), None if offset is None else offset + len(text) - len(text.lstrip()))]
+    if category in ("yes", "no") and not answers:
+        raise Flaw(place, f"the answer is '{category}', which is not a part of the context")
+    impossible = _truth(fields[layout.is_impossible], place) if layout.is_impossible else None
+    if impossible is not None and impossible == bool(answers):
+        contradiction = "true, but it has an answer" if impossible else "false, but it has no answer"
+        raise Flaw(place, f"is_impossible is {contradiction}")
+    return answers
 
 
-def _parse_cell(cell: Any, place: str) -> Any:
-    """A list or an object that was written into one cell, as JSON or as pandas prints it."""
-    if not isinstance(cell, str) or not cell.strip():
-        return cell
-    literal = re.sub(r"array\((\[.*?\])(,\s*dtype=\w+)?\)", r"\1", cell, flags=re.DOTALL)
-    for parse in (json.loads, ast.literal_eval):
-        try:
-            return parse(literal)
-        except (ValueError, SyntaxError):
-            continue
-    raise InputError(f"{place}: cannot read the answers in {cell[:60]!r}")
-
-
-def _offset(value: Any, place: str) -> int | None:
-    if type(value) is int:
+def _truth(value: Any, place: str) -> bool | None:
+    if value is True or value is False:
         return value
-    if isinstance(value, list):
-        return _offset(value[0], place) if value else None
+    word = str(value).strip().lower().removesuffix(".0") if value is not None and value == value else ""
+    if word not in _TRUTH:
+        raise InputError(f"{place}: is_impossible should be true or false, found {word[:40]!r}")
+    return _TRUTH[word]
+
+
+def stated_answers(value: Any, start: Any, context: str, place: str) -> list[Stated]:
+    """The answers in one field, without stray spaces. `start` is the field of their offsets."""
+    if isinstance(value, str):
+        if _SERIALISED.match(value) and (value == "[]" or value not in context):
+            return stated_answers(_parse_cell(value, place), start, context, place)
+    elif isinstance(value, dict):
+        return _object_answers(value, start, context, place)
+    elif isinstance(value, list | tuple):
+        starts = _offsets(start, place)
+        if len(value) == 1:
+            return stated_answers(value[0], starts[0] if starts else None, context, place)
+        pairs = zip_longest(value, starts[: len(value)])
+        return [answer for text, at in pairs for answer in stated_answers(text, at, context, place)]
+    elif hasattr(value, "tolist"):
+        return stated_answers(value.tolist(), start, context, place)
+    text = as_text(value, "answer", place)
+    trimmed = text.strip()
+    if not trimmed:
+        return []
+    offset = start if type(start) is int else as_offset(start, place)
+    return [(trimmed, None if offset is None else offset + text.index(trimmed))]
+
+
+def _object_answers(answer: dict[str, Any], start: Any, context: str, place: str) -> list[Stated]:
+    text_field, start_field, end_field = _object_fields(tuple(answer))
+    if answer.get("answer_category") == "NOT_GIVEN":
+        return [(NO_ANSWER_MARKERS[0], None)]
+    start = answer[start_field] if start_field else start
+    if text_field:
+        return stated_answers(answer[text_field], start, context, place)
+    if start_field and end_field:  # Label Studio can leave a span's text out.
+        first, stop = as_offset(start, place), as_offset(answer[end_field], place)
+        if first is not None and stop is not None and 0 <= first < stop <= len(context):
+            return stated_answers(context[first:stop], first, context, place)
+    raise InputError(f"{place}: an answer has no 'text', only {', '.join(map(str, answer)) or 'nothing'}")
+
+
+@lru_cache(maxsize=256)
+def _object_fields(names: Sequence[str]) -> tuple[str | None, str | None, str | None]:
+    """Which fields of an answer object hold its text, its start and its end."""
+    spelled = {plain_name(name): name for name in names}
+    like_offsets = [name for name in spelled if OFFSET_NAME.search(name) and not re.search("token|end", name)]
+    texts = ("text", "answer_text", "span_text", "answer")
+    text, start, end = (
+        next((spelled[name] for name in wanted if name in spelled), None)
+        for wanted in (texts, ("answer_start", "start", "char_spans", *like_offsets), ("end",))
+    )
+    return text, start, end
+
+
+def _parse_cell(cell: str, place: str) -> Any:
+    """A list or an object that was written into one cell: as JSON, or as Python or numpy prints it."""
+    try:
+        return json.loads(cell)
+    except (ValueError, RecursionError):
+        pass
+    tokens: list[str] = []
+    for token in _PRINTED_TOKEN.findall(cell):
+        if token == "array" or token.startswith("np.") or (token.startswith(",") and "dtype=" in token):
+            continue
+        # numpy prints no commas, and Python would glue ['a' 'b'] into one text.
+        if tokens and tokens[-1] not in "[({,:" and token not in "])},:":
+            tokens.append(",")
+        tokens.append("None" if token == "nan" else token)
+    try:
+        return _evaluate(tokens)
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        raise Flaw(place, f"cannot read the list in {cell[:60]!r}") from None
+
+
+def _evaluate(tokens: list[str]) -> Any:
+    """Python's parser is slow, so what is also JSON once its quotation marks are changed goes to that one."""
+    if any("\\" in token or token in ("None", "True", "False") for token in tokens) or "(" in tokens:
+        return ast.literal_eval("".join(tokens))
+    as_json = ('"' + token[1:-1].replace('"', '\\"') + '"' if token[0] == "'" else token for token in tokens)
+    return json.loads("".join(as_json), strict=False)
+
+
+def _offsets(value: Any, place: str) -> Sequence[Any]:
+    """One entry for each answer."""
+    if isinstance(value, str) and value.lstrip().startswith(("[", "(", "array(")):
+        value = _parse_cell(value, place)
+    elif hasattr(value, "tolist"):
+        value = value.tolist()
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def as_offset(value: Any, place: str) -> int | None:
+    """A number however it is typed, or the first of a range or a list of ranges."""
+    if value is None or type(value) is int:
+        return value
+    if isinstance(value, str) and value.isdecimal() and len(value) < 19:
+        return int(value)
+    entries = _offsets(value, place)
+    if not entries or entries[0] is not value:
+        return as_offset(entries[0], place) if entries else None
+    if isinstance(value, dict):
+        return as_offset(value.get("start"), place)
     text = as_text(value, "answer_start", place).strip()
-    number = re.fullmatch(r"(-?\d{1,3}(?:[,.\s']\d{3})+|-?\d+)(?:[.,]0{1,2})?", text)
+    number = _WHOLE_NUMBER.fullmatch(text) or re.fullmatch(r"(\d{1,18})[:-]\d+", text)
     if text and not number:
-        raise InputError(f"{place}: answer_start should be a whole number, found {text[:40]!r}")
+        raise Flaw(place, f"answer_start should be a whole number, found {text[:40]!r}")
     return int(re.sub(r"[^-\d]", "", number[1])) if number else None
-
-
-def as_in_context(text: str, context: str) -> str:
-    """`text` as the context spells it, if they differ only in the kind of space or in how accents are coded."""
-    if text not in context:
-        for form in ("NFC", "NFD"):
-            words = unicodedata.normalize(form, text).split()
-            if found := re.search(r"\s+".join(map(re.escape, words)), context):
-                return found[0]
-    return text
-
-
-def locate(text: str, stated: int | None, context: str) -> int:
-    """The offset of `text` in `context` that `stated` means, or -1 if the text is not there."""
-    near = max(stated or 0, 0)
-    if stated is not None:
-        if context.startswith(text, near):
-            return near
-        for offset in (_from_utf16(near, context), _from_without_cr(near, context)):
-            if context.startswith(text, offset):
-                return offset
-    found, at = [], context.find(text)
-    while at >= 0:
-        inside_word = bool(at and _WORD.match(context, at - 1) or _WORD.match(context, at + len(text) - 1))
-        found.append((inside_word, abs(at - near), at))
-        if at >= near and not inside_word:
-            break
-        at = context.find(text, at + 1)
-    return min(found)[2] if found else -1
-
-
-def _from_utf16(offset: int, context: str) -> int:
-    return len(context[:offset].encode("utf-16-le")[: 2 * offset].decode("utf-16-le", "ignore"))
-
-
-def _from_without_cr(offset: int, context: str) -> int:
-    at = context.find("\r")
-    while 0 <= at <= offset:
-        offset += 1
-        at = context.find("\r", at + 1)
-    return offset

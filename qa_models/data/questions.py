@@ -2,9 +2,9 @@
 
 import json
 import random
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -73,6 +73,24 @@ class Questions:
             self._samples[size] = Questions([self.items[i] for i in sorted(order[:size])])
         return self._samples[size]
 
+    def grouped(self) -> "Questions":
+        """These questions with those of each context together, and the contexts of each article.
+
+        Contexts and articles come in the order of their first question, so grouping twice changes nothing.
+        """
+        articles = self._articles().values()
+        return Questions([question for article in articles for paragraph in article for question in paragraph])
+
+    def _articles(self) -> dict[str, list[list[Question]]]:
+        """The questions of each context, under the title of its first one."""
+        paragraphs: dict[str, list[Question]] = defaultdict(list)
+        for question in self.items:
+            paragraphs[question.context].append(question)
+        articles = defaultdict(list)
+        for paragraph in paragraphs.values():
+            articles[paragraph[0].title].append(paragraph)
+        return articles
+
     @classmethod
     def read_written(cls, path: Path) -> "Questions":
         """Questions that `write_squad` wrote, which need no checking again."""
@@ -83,7 +101,7 @@ class Questions:
                     qa["question"],
                     paragraph["context"],
                     tuple(Answer(answer["text"], answer["answer_start"]) for answer in qa["answers"]),
-                    article["title"],
+                    qa.get("title", article["title"]),
                 )
                 for article in json.loads(path.read_bytes())["data"]
                 for paragraph in article["paragraphs"]
@@ -92,22 +110,26 @@ class Questions:
         )
 
     def write_squad(self, path: Path, version: str = "v2.0") -> None:
-        """Write SQuAD 2.0 JSON, a paragraph at a time."""
+        """Write SQuAD 2.0 JSON with each context once, which puts the questions in the order of `grouped`."""
+        encode = json.JSONEncoder(ensure_ascii=False).encode
         with atomic(path) as draft, draft.open("w", encoding="utf-8") as out:
             out.write(f'{{"version": {json.dumps(version)}, "data": [')
-            for n, (title, article) in enumerate(groupby(self, lambda q: q.title)):
+            for n, (title, article) in enumerate(self._articles().items()):
                 out.write(f'{"," if n else ""}\n{{"title": {json.dumps(title)}, "paragraphs": [')
-                for m, (context, questions) in enumerate(groupby(article, lambda q: q.context)):
-                    paragraph = {"context": context, "qas": [_as_squad(q) for q in questions]}
-                    out.write(("," if m else "") + "\n" + json.dumps(paragraph, ensure_ascii=False))
+                for m, questions in enumerate(article):
+                    paragraph = {"context": questions[0].context, "qas": [_as_squad(q, title) for q in questions]}
+                    out.write(("," if m else "") + "\n" + encode(paragraph))
                 out.write("]}")
             out.write("]}\n")
 
 
-def _as_squad(question: Question) -> dict[str, object]:
-    return {
+def _as_squad(question: Question, article_title: str) -> dict[str, object]:
+    entry: dict[str, object] = {
         "id": question.id,
         "question": question.text,
         "answers": [{"text": text, "answer_start": start} for text, start in question.answers],
         "is_impossible": not question.answers,
     }
+    if question.title != article_title:  # Its context stands under several titles.
+        entry["title"] = question.title
+    return entry

@@ -1,17 +1,19 @@
 """From what the user named to train, dev and test questions that share nothing."""
 
 import logging
-import random
-from collections import Counter
 from dataclasses import dataclass
-from itertools import chain, combinations
 from pathlib import Path
 
-from qa_models.data.formats import record_rows
+from qa_models.data.columns import NO_HINTS, Hints
+from qa_models.data.findings import Reading
+from qa_models.data.formats import Data, as_path, data_name, named_splits
 from qa_models.data.generated import generate
+from qa_models.data.groups import split
+from qa_models.data.hub_sets import open_dataset, read_splits
+from qa_models.data.leaks import apart_from_test, refuse_shared_questions
 from qa_models.data.questions import Questions
-from qa_models.data.reading import Reading, read_file, read_rows
-from qa_models.errors import InputError, some
+from qa_models.data.reading import read_data
+from qa_models.errors import InputError
 
 log = logging.getLogger("qasearch")
 
@@ -42,28 +44,34 @@ PAPERS_DEV_ARTICLES = frozenset(
 
 @dataclass(frozen=True)
 class DataSource:
-    """Files, or the name of a Hub data set."""
+    """Files or data in memory, or the name of a Hub data set."""
 
-    train: str | None = None
-    dev: str | None = None
-    test: str | None = None
+    train: Data | None = None
+    dev: Data | None = None
+    test: Data | None = None
     dataset: str | None = None
+    hints: Hints = NO_HINTS
 
     def __post_init__(self) -> None:
-        if self.dataset and self.files:
+        if self.dataset and self.given:
             raise InputError("give either --dataset or --train, --dev and --test, not both")
-        if self.files and not self.train:
-            raise InputError(f"--{next(iter(self.files))} needs --train as well")
+        if self.given and "train" not in self.given:
+            raise InputError(f"--{next(iter(self.given))} needs --train as well")
+
+    @property
+    def given(self) -> dict[str, Data]:
+        named = {"train": self.train, "dev": self.dev, "test": self.test}
+        return {part: data for part, data in named.items() if not (data is None or isinstance(data, str) and not data)}
 
     @property
     def files(self) -> dict[str, str]:
-        named = {"train": self.train, "dev": self.dev, "test": self.test}
-        return {split: path for split, path in named.items() if path}
+        """The splits that are files or folders."""
+        return {part: data_name(data) for part, data in self.given.items() if as_path(data)}
 
     def __str__(self) -> str:
         if self.dataset == GENERATED:
             return "generated data (invented facts from templates)"
-        return ", ".join(Path(path).name for path in self.files.values()) or self.dataset or SQUAD
+        return ", ".join(Path(data_name(data)).name for data in self.given.values()) or self.dataset or SQUAD
 
 
 @dataclass(frozen=True)
@@ -76,95 +84,61 @@ class Splits:
         return {"train": self.train, "dev": self.dev, "test": self.test}
 
 
+def held_out_share(count: int) -> float:
+    """The share of `count` questions that goes to dev, and again to test.
+
+    A thousand questions give an F1 to within about three points, so a small set gives up to a fifth to come
+    near that. A larger one gives a tenth, but no more than ten thousand, which is ample.
+    """
+    wanted = min(max(count / 10, 1_000), 10_000)
+    return min(wanted / count, 0.2)
+
+
 def load_splits(source: DataSource, need_test: bool) -> Splits:
-    """Read and check the data. Held-out questions that were not given are split off."""
+    """Read and check the data. Held-out questions that were not given are split off.
+
+    Each split is in the order in which `write_squad` writes it, so a run's copy of it reads back the same.
+    """
     if source.dataset == GENERATED:
         return Splits(generate(4000, seed=0), generate(800, seed=1), generate(800, seed=2))
-    if source.files:
-        readings = {split: read_file(path) for split, path in source.files.items()}
-    else:
-        readings = read_hub(source.dataset or SQUAD)
-    for note in chain.from_iterable(reading.notes() for reading in readings.values()):
-        log.warning(note)
-    for first, second in combinations(readings.values(), 2):
-        _refuse_shared(first, second)
+    readings = _read(source)
+    for reading in readings.values():
+        for note in reading.notes():
+            log.warning(note)
+    passages_shared = len(readings) > 1 and refuse_shared_questions(list(readings.values()))
+    train, dev, test = _fill_in(readings, need_test)
+    if passages_shared:
+        train, dev = apart_from_test(train, dev, test, str(source))
+    for part, questions in (("training", train), ("dev", dev)):
+        if not any(question.answers for question in questions):
+            raise InputError(f"{source}: none of the {len(questions):,} {part} questions has an answer")
+    return Splits(train.grouped(), dev.grouped(), test.grouped())
 
+
+def _read(source: DataSource) -> dict[str, Reading]:
+    given = source.given
+    if not given:
+        return read_splits(open_dataset(source.dataset or SQUAD), source.dataset or SQUAD, source.hints)
+    if len(given) == 1 and (parts := named_splits(source.train)):
+        return read_splits(parts, data_name(source.train), source.hints)
+    return {
+        part: read_data(data, hints=source.hints, name=None if as_path(data) else f"the {part} data")
+        for part, data in given.items()
+    }
+
+
+def _fill_in(readings: dict[str, Reading], need_test: bool) -> tuple[Questions, Questions, Questions]:
+    """Train, dev and test, of which those that were not given are split off."""
     name, train = readings["train"].name, readings["train"].questions
-    dev, test = (readings[split].questions if split in readings else Questions([]) for split in ("dev", "test"))
+    dev, test = (readings[part].questions if part in readings else Questions([]) for part in ("dev", "test"))
+    share = held_out_share(len(train))
     if not dev and not test:
-        train, dev, test = split_by_article(train, [0.8, 0.1, 0.1], name)
+        train, dev, test = split(train, [1 - 2 * share, share, share], name)
     elif not dev:
-        train, dev = split_by_article(train, [0.9, 0.1], name)
+        train, dev = split(train, [1 - share, share], name)
     elif not test and len(dev) == SQUAD_DEV_SIZE and {q.title for q in dev} > PAPERS_DEV_ARTICLES:
         test = Questions([q for q in dev if q.title not in PAPERS_DEV_ARTICLES])
         dev = Questions([q for q in dev if q.title in PAPERS_DEV_ARTICLES])
     elif not test and need_test:
-        dev, test = split_by_article(dev, [0.5, 0.5], readings["dev"].name)
-    for split, questions in (("training", train), ("dev", dev)):
-        if not any(question.answers for question in questions):
-            raise InputError(f"{source}: none of the {len(questions):,} {split} questions has an answer")
-    return Splits(train, dev, test)
-
-
-def read_hub(name: str) -> dict[str, Reading]:
-    import datasets
-
-    datasets.disable_progress_bars()
-    try:
-        parts = datasets.load_dataset(name)
-    except (OSError, ValueError, RuntimeError) as error:
-        cause = str(error).splitlines()[0]
-        raise InputError(f"cannot load the data set '{name}': {cause}. For local files use --train") from None
-    if "train" not in parts:
-        raise InputError(f"the data set '{name}' has no 'train' split, only {some(parts)}")
-    readings = {}
-    for split, part in (("train", "train"), ("dev", "dev"), ("dev", "validation"), ("test", "test")):
-        if part in parts:
-            records = chain.from_iterable(batch.to_pylist() for batch in parts[part].data.to_batches())
-            reading = read_rows(record_rows(records, f"{name} ({part})"), f"{name} ({part})")
-            # A Hub test split often has its labels withheld, which would read as all unanswerable.
-            if split != "test" or any(question.answers for question in reading.questions):
-                readings[split] = reading
-    return readings
-
-
-def _refuse_shared(first: Reading, second: Reading) -> None:
-    def plain(text: str) -> int:
-        return hash(" ".join(text.split()).casefold())
-
-    contexts = {text: plain(text) for reading in (first, second) for text in reading.questions.contexts}
-    held_out = {(contexts[q.context], plain(q.text)): q.id for q in second.questions}
-    known = {context for context, _ in held_out}
-    keys = ((contexts[q.context], plain(q.text)) for q in first.questions if contexts[q.context] in known)
-    if shared := dict.fromkeys(held_out[key] for key in keys if key in held_out):
-        raise InputError(
-            f"{second.name}: {len(shared):,} questions are also in {first.name} (ids {some(shared)}), "
-            "so scores on them would mislead; remove them from one of the two"
-        )
-
-
-def split_by_article(questions: Questions, shares: list[float], name: str) -> list[Questions]:
-    """A seeded split that keeps articles whole, or contexts where articles are too few or uneven."""
-    article: dict[str, str] = {}  # A context that stands under two titles stays with the first.
-    for question in questions:
-        article.setdefault(question.context, question.title or question.context)
-    for group_of in (article, {context: context for context in article}):
-        sizes = Counter(group_of[question.context] for question in questions)
-        groups = sorted(sizes)
-        random.Random(0).shuffle(groups)
-        filled = [0] * len(shares)
-        part_of: dict[str, int] = {}
-        for group in groups:
-            part = min(range(len(shares)), key=lambda n: (filled[n] + sizes[group] / 2) / shares[n])
-            if len(groups) - len(part_of) <= filled.count(0):
-                part = filled.index(0)
-            part_of[group] = part
-            filled[part] += sizes[group]
-        if all(size >= share * len(questions) / 3 for size, share in zip(filled, shares, strict=True)):
-            break
-    if 0 in filled:
-        raise InputError(
-            f"{name}: has only {len(groups)} contexts, too few to split in {len(shares)}; "
-            "add data, or give --dev and --test"
-        )
-    return [Questions([q for q in questions if part_of[group_of[q.context]] == n]) for n in range(len(shares))]
+        dev, test = split(dev, [0.5, 0.5], readings["dev"].name)
+    return train, dev, test

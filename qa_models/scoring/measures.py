@@ -1,21 +1,16 @@
 """The one scorer: SQuAD 2.0's measures, and those that a search needs beside them."""
 
-import re
-import string
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from qa_models.data.questions import Questions
+from qa_models.scoring.rules import OFFICIAL, Rule, rules_for
 
 UNTUNED_THRESHOLD = 0.5
-
-_PUNCTUATION = str.maketrans("", "", string.punctuation)
-_ARTICLES = re.compile(r"\b(?:a|an|the)\b")
 
 Scores = dict[str, float]
 
@@ -30,15 +25,10 @@ class Candidate(NamedTuple):
     no_answer_probability: float
 
 
-@lru_cache(maxsize=1 << 16)
-def _words(text: str) -> tuple[str, ...]:
-    return tuple(_ARTICLES.sub(" ", text.lower().translate(_PUNCTUATION)).split())
-
-
-def overlap(prediction: str, golds: Sequence[str]) -> tuple[float, float]:
+def overlap(prediction: str, golds: Sequence[str], rule: Rule = OFFICIAL) -> tuple[float, float]:
     """Exact match and F1 against the closest gold answer. No gold answer means the empty one."""
-    predicted = _words(prediction)
-    options = set(filter(None, map(_words, golds))) or {()}
+    predicted = rule.tokens(prediction)
+    options = set(filter(None, map(rule.tokens, golds))) or {()}
     if predicted in options:
         return 1.0, 1.0
     best, present = 0.0, set(predicted)
@@ -69,13 +59,14 @@ class Graded:
 
 def grade(questions: Questions, texts: Sequence[str], no_answer: Sequence[float]) -> Graded:
     golds = [[answer.text for answer in question.answers] for question in questions]
-    exact, f1 = np.array([overlap(text, gold) for text, gold in zip(texts, golds, strict=True)]).T
+    rules = rules_for(questions)
+    exact, f1 = np.array([overlap(*entry) for entry in zip(texts, golds, rules, strict=True)]).T
     return Graded(
         answerable=np.array([bool(gold) for gold in golds]),
         given=np.array([bool(text) for text in texts]),
         exact=exact,
         f1=f1,
-        silent=np.array([not any(map(_words, gold)) for gold in golds], float),
+        silent=np.array([not any(map(rule.tokens, gold)) for gold, rule in zip(golds, rules, strict=True)], float),
         no_answer=np.array(no_answer, float),
     )
 

@@ -1,30 +1,57 @@
-"""The verbs for one model or one data file. None of them needs Ray."""
+"""The verbs for one model or one set of questions. None of them needs Ray."""
 
+import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qa_models.errors import InputError
-from search.api.arguments import Overrides, PathLike, given_data, show_progress
+from search.api.arguments import ColumnNames, Data, NoAnswerTexts, Overrides, PathLike, given_data, show_progress
 
 if TYPE_CHECKING:
     from qa_models.prediction.predictor import Prediction
+
+log = logging.getLogger("qasearch")
 
 
 def train(
     recipe: PathLike,
     out: PathLike,
     *,
-    train: PathLike | None = None,
-    dev: PathLike | None = None,
-    test: PathLike | None = None,
+    train: Data | None = None,
+    dev: Data | None = None,
+    test: Data | None = None,
     dataset: str | None = None,
+    columns: ColumnNames = None,
+    no_answer: NoAnswerTexts = None,
     set: Overrides = None,
     device: str | None = None,
     threads: int | None = None,
 ) -> dict[str, float]:
-    """Train one recipe, and return its dev scores."""
+    """Train one model, save it in `out`, and return its scores on the dev questions.
+
+        search.train("bert", "runs/bert", train="questions.csv", set={"epochs": 3})
+
+    Args:
+        recipe: A built-in name (see `list_built_in`) or a YAML file of settings.
+        out: A new folder. Name that of an interrupted training to continue it.
+        train: Labelled questions: a file, a DataFrame, a `datasets.Dataset` or a list of dicts.
+            Given alone, they are split into train, dev and test.
+        dev: Questions on which the no-answer threshold is chosen.
+        test: Questions that are used for no choice.
+        dataset: A Hub data set, as NAME or NAME:CONFIG, in place of those three. With none of the
+            four, the data is the recipe's own, or else SQuAD 2.0.
+        columns: The data's own column names, as in {"context": "review", "answer": "span"}.
+        no_answer: The text, or texts, that the data gives as the answer when there is none.
+        set: Settings that replace the recipe's.
+        device: "cpu", "cuda" or "cuda:N". By default a GPU, if there is one.
+        threads: How many CPU threads to use.
+
+    Raises:
+        InputError: The recipe, the data or `out` cannot be used. The message says where and why.
+    """
     from qa_models.data.splits import load_splits
+    from qa_models.scoring.rules import scoring_rule
     from search.space.documents import data_source, open_document, parse_overrides, recipe_from
 
     show_progress()
@@ -32,8 +59,9 @@ def train(
         raise InputError("--out: a single training writes to a local folder")
     document = open_document(recipe, "recipe")
     settings = recipe_from(document, parse_overrides(set))
-    data = data_source(document, given_data(train, dev, test, dataset))
+    data = data_source(document, given_data(train, dev, test, dataset, columns, no_answer))
     splits = load_splits(data, need_test=False)
+    log.info(scoring_rule(splits.dev))
     from qa_models.hardware.devices import use_threads
     from qa_models.training import standalone
 
@@ -43,26 +71,58 @@ def train(
 
 def predict(
     model: PathLike,
-    file: PathLike | None = None,
+    file: Data | None = None,
     *,
     out: PathLike | None = None,
     question: str | None = None,
     context: str | None = None,
+    columns: ColumnNames = None,
+    no_answer: NoAnswerTexts = None,
     threshold: float | None = None,
     device: str | None = None,
     precision: str = "fp32",
     trust_code: bool = False,
 ) -> "list[Prediction]":
-    """Answer the questions of a file, or one question, and write them to `out` if it is given."""
-    from qa_models.data.formats import record_rows
-    from qa_models.data.reading import read_file, read_rows
+    """Answer many questions, or one. To answer again and again, open the model once with `load`.
+
+        search.predict("runs/bert", "questions.csv", out="answers.csv")
+        search.predict("runs/bert", question="Who wrote it?", context="Ada wrote it.")
+
+    Args:
+        model: The folder of a saved model, a training or a search, or a Hub checkpoint.
+        file: Questions with their contexts: a file, a DataFrame, a `datasets.Dataset` or a list of dicts.
+            They need no answers.
+        out: A file to write. `.jsonl`, `.csv` and `.tsv` get rows that keep the input's columns. Any other
+            name gets the official {id: answer}, with the no-answer probabilities beside it.
+        question: One question, in place of `file`.
+        context: The text in which to look for its answer.
+        columns: The data's own column names, as in {"context": "review"}.
+        no_answer: Taken so that one set of options serves every verb. It changes no prediction.
+        threshold: Abstain when the no-answer probability is above it; 1 always answers. By default, the
+            one that was tuned for the model.
+        device: "cpu", "cuda" or "cuda:N". By default a GPU, if there is one.
+        precision: "fp32", "bf16" or "fp16".
+        trust_code: Allow a model of your own to run the Python file that was saved with it.
+
+    Returns:
+        A `Prediction` for each question, in the input's order. Its `text` is `context[start:end]`, or
+        empty if the model abstains. A row without a question or a context gets none, and is logged.
+
+    Raises:
+        InputError: The model or the questions cannot be read. The message says where and why.
+    """
+    from qa_models.data.columns import Hints
+    from qa_models.data.reading import read_data, read_rows
+    from qa_models.data.records import record_rows
 
     if file is not None and question is None and context is None:
-        reading = read_file(file, labels=False)
+        reading = read_data(file, labels=False, hints=Hints.parse(columns, no_answer))
     elif file is None and question is not None and context is not None:
         reading = read_rows(record_rows([{"question": question, "context": context}], "input"), "input", False)
     else:
         raise InputError("give either a FILE, or both --question and --context")
+    for note in reading.notes():
+        log.warning(note)
     target = _output(out, file)
     from qa_models.prediction.predictor import load
     from qa_models.prediction.writing import write_predictions
@@ -70,36 +130,85 @@ def predict(
     predictor = load(model, device=device, threshold=threshold, precision=precision, trust_code=trust_code)
     predictions = predictor.predict(reading.questions)
     if target:
-        write_predictions(predictions, target)
+        write_predictions(predictions, target, reading.columns)
     return predictions
 
 
 def evaluate(
-    gold: PathLike,
-    predictions: PathLike | Mapping[str, Any],
+    gold: Data,
+    predictions: Data | Mapping[str, Any],
     *,
     no_answer_probs: PathLike | Mapping[str, float] | None = None,
+    columns: ColumnNames = None,
+    no_answer: NoAnswerTexts = None,
 ) -> dict[str, float | None]:
+    """Score predictions against labelled questions.
+
+        search.evaluate("questions.csv", "answers.csv")["f1"]
+
+    English is scored as the official SQuAD 2.0 script scores it. Other languages lose all punctuation, and
+    Chinese, Japanese, Korean and Thai are compared by character. The rule that was used is logged.
+
+    Args:
+        gold: Labelled questions: a file, a DataFrame, a `datasets.Dataset` or a list of dicts.
+        predictions: Any file that `predict` writes, the list that it returns, {id: answer}, or rows with
+            `id` and `text`. An empty answer is an abstention.
+        no_answer_probs: {id: probability}, or its file, if the predictions do not carry them.
+        columns: The column names of `gold`, as in {"context": "review", "answer": "span"}.
+        no_answer: The text, or texts, that `gold` gives as the answer when there is none.
+
+    Returns:
+        Scores from 0 to 100: `exact` and `f1`, the same for the answerable (`HasAns_f1`) and the
+        unanswerable questions (`NoAns_f1`), and `span_f1`, which is None where an abstention hides the
+        best span. Given probabilities, also `best_f1` and `best_exact` with their thresholds.
+
+    Raises:
+        InputError: Either input cannot be read, or a gold question has no prediction.
+    """
+    from qa_models.data.columns import Hints
     from qa_models.scoring import evaluation
 
-    return evaluation.evaluate(gold, predictions, no_answer_probs)
+    show_progress()
+    return evaluation.evaluate(gold, predictions, no_answer_probs, Hints.parse(columns, no_answer))
 
 
-def check(file: PathLike, *, write: PathLike | None = None) -> dict[str, Any]:
-    """What a search would see in a data file. `write` saves it as clean SQuAD 2.0 JSON."""
-    from qa_models.data.reading import read_file
+def check(
+    file: Data, *, write: PathLike | None = None, columns: ColumnNames = None, no_answer: NoAnswerTexts = None
+) -> dict[str, Any]:
+    """Read labelled questions as a search would, and say what is in them.
+
+        search.check("questions.csv")["problems"]
+
+    Args:
+        file: A file, a DataFrame, a `datasets.Dataset` or a list of dicts.
+        write: A file in which to save the repaired questions as SQuAD 2.0 JSON, grouped by context.
+        columns: The data's own column names, as in {"context": "review", "answer": "span"}.
+        no_answer: The text, or texts, that the data gives as the answer when there is none.
+
+    Returns:
+        Counts (`questions`, `contexts`, `articles`, `unanswerable`), lengths (`context_words` and its
+        like), `unused_columns`, and sentences under `repairs` and `problems`. The ids concerned are
+        under `left_out`, `answers_not_in_context`, `merged_rows`, `respelled_answers` and `renamed_ids`.
+
+    Raises:
+        InputError: A search would refuse the data. The message says where and why.
+    """
+    from qa_models.data.columns import Hints
+    from qa_models.data.reading import no_collections, read_data
     from qa_models.data.summary import summarise
 
-    target, reading = _output(write, file), read_file(file)
-    if target:
-        reading.questions.write_squad(target)
-    return summarise(reading)
+    target = _output(write, file)
+    with no_collections():
+        reading = read_data(file, hints=Hints.parse(columns, no_answer))
+        if target:
+            reading.questions.write_squad(target)
+        return summarise(reading)
 
 
-def _output(out: PathLike | None, source: PathLike | None) -> Path | None:
+def _output(out: PathLike | None, source: Data | None) -> Path | None:
     target = None if out is None else Path(out).expanduser()
     if target and target.is_dir():
         raise InputError(f"{out}: is a folder; name a file to write")
-    if target and source and target.resolve() == Path(source).expanduser().resolve():
+    if target and isinstance(source, str | Path) and target.resolve() == Path(source).expanduser().resolve():
         raise InputError(f"{out}: is the input file, which is never overwritten; choose another name")
     return target

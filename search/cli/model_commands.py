@@ -5,7 +5,20 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from search.api import models
-from search.cli.options import Dataset, Dev, Device, Json, Set, Test, Threads, Train, examples, print_json
+from search.cli.options import (
+    Columns,
+    Dataset,
+    Dev,
+    Device,
+    Json,
+    NoAnswer,
+    Set,
+    Test,
+    Threads,
+    Train,
+    examples,
+    print_json,
+)
 
 commands = Typer()
 
@@ -20,6 +33,8 @@ def train(
     dev: Dev = None,
     test: Test = None,
     dataset: Dataset = None,
+    columns: Columns = None,
+    no_answer: NoAnswer = None,
     set: Set = None,
     device: Device = None,
     threads: Threads = None,
@@ -40,6 +55,8 @@ def predict(
     out: Annotated[str | None, Option(metavar="FILE", help=".json: official format; .jsonl, .csv: rows.")] = None,
     question: Annotated[str | None, Option(metavar="TEXT", help="One question, in place of a file.")] = None,
     context: Annotated[str | None, Option(metavar="TEXT", help="Its context.")] = None,
+    columns: Columns = None,
+    no_answer: NoAnswer = None,
     threshold: Annotated[float | None, Option(metavar="P", help="Abstain above it; 1 always answers.")] = None,
     device: Device = None,
     precision: Annotated[str, Option(metavar="NAME", help="fp32, bf16 or fp16.")] = "fp32",
@@ -59,20 +76,31 @@ def predict(
 @commands.command(epilog=examples("evaluate dev.json predictions.json --no-answer-probs predictions.na_probs.json"))
 def evaluate(
     gold: Annotated[str, Argument(help="Labelled questions.")],
-    predictions: Annotated[str, Argument(help="The official format, or .jsonl rows.")],
+    predictions: Annotated[str, Argument(help="Any file that `predict` writes.")],
     no_answer_probs: Annotated[str | None, Option(metavar="FILE", help="Adds the best-threshold scores.")] = None,
+    columns: Columns = None,
+    no_answer: NoAnswer = None,
 ) -> None:
     """Score predictions, and print the scores as JSON."""
     print_json(models.evaluate(**locals()))
 
 
-@commands.command(epilog=examples("check questions.csv --write clean.json"))
+@commands.command(
+    epilog=examples(
+        "check questions.csv --write clean.json",
+        "check reviews.csv --columns context=review,answer=span --no-answer N/A",
+    )
+)
 def check(
     file: Annotated[str, Argument(help="Labelled questions.")],
     write: Annotated[str | None, Option(metavar="FILE", help="Save them as clean SQuAD 2.0 JSON.")] = None,
+    columns: Columns = None,
+    no_answer: NoAnswer = None,
     as_json: Json = False,
 ) -> None:
     """Read a data file and say what is in it."""
     from search.cli import data_summary
 
-    (print_json if as_json else data_summary.show)(models.check(file, write=write))
+    (print_json if as_json else data_summary.show)(
+        models.check(file, write=write, columns=columns, no_answer=no_answer)
+    )

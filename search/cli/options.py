@@ -18,7 +18,13 @@ Folder = Annotated[str, Argument(metavar="DIR", help="The search's folder, or s3
 Train = Annotated[str | None, Option(metavar="FILE", help="Labelled questions; split three ways if alone.")]
 Dev = Annotated[str | None, Option(metavar="FILE", help="Questions that choose the settings and the threshold.")]
 Test = Annotated[str | None, Option(metavar="FILE", help="Questions for the headline score. Default: half of dev.")]
-Dataset = Annotated[str | None, Option(metavar="NAME", help="A Hub data set. Default: rajpurkar/squad_v2.")]
+Dataset = Annotated[str | None, Option(metavar="NAME[:CONFIG]", help="A Hub data set. Default: rajpurkar/squad_v2.")]
+Columns = Annotated[
+    list[str] | None, Option(metavar="NAME=COLUMN,...", help="The data's own names, as in context=review,answer=span.")
+]
+NoAnswer = Annotated[
+    list[str] | None, Option("--no-answer", metavar="TEXT", help="An answer that means there is none; may be repeated.")
+]
 Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting; may be repeated.")]
 Trials = Annotated[int | None, Option(metavar="N", help="How many configurations to try in all.")]
 Budget = Annotated[str | None, Option(metavar="TIME", help="Time on the clock for the whole search, such as 2h.")]

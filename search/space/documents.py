@@ -1,10 +1,11 @@
 """Finding spaces and recipes by name or path, and reading `--set`."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from qa_models.data.columns import Hints
 from qa_models.data.splits import DataSource
 from qa_models.errors import InputError, suggestion
 from qa_models.files.yaml_text import parse_yaml, read_yaml, setting_name
@@ -14,6 +15,7 @@ from search.space.built_in import built_in
 from search.space.dimensions import absolute_paths, model_kinds
 
 DATA_KEYS = ("train", "dev", "test", "dataset")
+HINT_KEYS = ("columns", "no_answer")
 NOTE_KEYS = ("description", "paper")
 SPACE_KEYS = ("start_from", "recipes", "trials")
 
@@ -39,7 +41,7 @@ def open_document(name: str | Path, kind: str, folder: Path | None = None) -> Do
             raise InputError(f"'{name}' is a space, not a recipe; search it with `qasearch run {name}`")
         raise InputError(f"there is no {kind} or file named '{name}'; {suggestion(str(name), known)}")
     settings = read_yaml(path)
-    extras = {key: settings.pop(key) for key in (*DATA_KEYS, *NOTE_KEYS, *SPACE_KEYS) if key in settings}
+    extras = {key: settings.pop(key) for key in (*DATA_KEYS, *HINT_KEYS, *NOTE_KEYS, *SPACE_KEYS) if key in settings}
     for key in DATA_KEYS:
         if key in extras:
             local = path.parent / Path(str(extras[key])).expanduser()
@@ -80,6 +82,8 @@ def recipe_from(document: Document, overrides: Mapping[str, Any]) -> Recipe:
 
 def data_source(document: Document, given: DataSource) -> DataSource:
     """What the command names, or else what the file does."""
-    if given.files or given.dataset:
+    if given.given or given.dataset:
         return given
-    return DataSource(**{key: document.extras.get(key) for key in DATA_KEYS})
+    own = Hints.parse(*(document.extras.get(key) for key in HINT_KEYS))
+    hints = Hints(given.hints.columns or own.columns, given.hints.no_answer or own.no_answer)
+    return replace(given, hints=hints, **{key: document.extras.get(key) for key in DATA_KEYS})

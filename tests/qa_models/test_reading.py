@@ -9,12 +9,13 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from qa_models.data import formats
-from qa_models.data.answers import locate
+from qa_models.data.answers import NO_ANSWER_MARKERS
 from qa_models.data.generated import generate
+from qa_models.data.locating import locate
 from qa_models.data.questions import Answer, Question, Questions
 from qa_models.data.reading import read_file
 from qa_models.data.splits import PAPERS_DEV_ARTICLES, DataSource, load_splits
@@ -47,7 +48,7 @@ def test_every_spelling_reads_like_the_clean_file(path):
         ("answers-not-in-context", r"3 of 3 answers are not in their context.*ids 1, 2, 4"),
         ("cut-off", r"line \d+.*cut off"),
         ("impossible-with-answer", r"id 2\).*is_impossible is true"),
-        ("no-context", r"paragraph 1.*context is missing"),
+        ("no-context", r"paragraph 1.*no 'context' field"),
         ("no-questions", "no questions"),
         ("same-id-twice", r"id 1\).*used twice"),
     ],
@@ -87,12 +88,14 @@ def test_other_ways_of_saving(name, tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (sheet().encode("cp1252", "replace"), "not UTF-8"),
+        (sheet(cells=[["Паром построен в Осло", "Где?", "Осло"]]).encode("cp1251"), "not UTF-8"),
+        (sheet(cells=[["渡轮在青岛建成", "哪里？", "青岛"]]).encode("gbk"), "not UTF-8"),
+        (sheet(cells=[["Zoë", "Who?", "Zoë"]]).encode() + b"\xe9", "not UTF-8"),
         (b"context,question,answer\nA, b,Who?,b\n", "line 2: has more cells"),
         (b'context,question,answer\n"A b,Who?,b\nC,What?,C\n', "line 2: a quotation mark"),
         (b"text,ask\nA,B\n", "no header row"),
         (b"context,question\nA,B\n", "no 'answer'"),
-        (b"context,question,answer,Answer\nA,B,A,A\n", "more than one"),
+        (b"context,question,answer,Context\nA,B,A,A\n", "more than one"),
         (b'[{"context": "\\ud83d", "question": "a", "answers": []}]', "half of a character"),
         (b"[" * 100_000, "nested"),
         (b"context,question,answer\n" + b"a" * 1_000_001 + b",b,a", "limit of 1,000,000 characters"),
@@ -114,10 +117,10 @@ def test_the_size_limit_counts_uncompressed_bytes(tmp_path, monkeypatch):
 
 
 def test_offsets_move_to_the_occurrence_that_was_meant():
-    assert locate("art", None, "A start in art") == 11
-    assert locate("x", 9, "x and then x") == 11
-    assert locate("x", 9, "🚢🚢🚢🚢 x y x") == 9  # already right
-    assert locate("x", 11, "🚢🚢🚢🚢🚢 x y x.") == 6  # counted in UTF-16
+    assert locate("art", None, "A start in art").start == 11
+    assert locate("x", 9, "x and then x").start == 11
+    assert locate("x", 9, "🚢🚢🚢🚢 x y x").start == 9  # already right
+    assert locate("x", 11, "🚢🚢🚢🚢🚢 x y x.").start == 6  # counted in UTF-16
     assert read_file(CASES / "same/offsets-all-zero.json").moved_offsets == 3
 
 
@@ -136,6 +139,7 @@ def test_a_few_lost_answers_are_listed_and_kept(tmp_path):
 
 @given(st.lists(st.tuples(st.text(), st.text().filter(str.strip), st.text()), min_size=1, max_size=5))
 def test_what_is_written_reads_back(tmp_path, parts):
+    assume(not any(marker in "".join(part) for part in parts for marker in NO_ANSWER_MARKERS))
     questions = Questions(
         [Question(str(n), "q", a + b.strip() + c, (Answer(b.strip(), len(a)),)) for n, (a, b, c) in enumerate(parts)]
     )
@@ -143,7 +147,7 @@ def test_what_is_written_reads_back(tmp_path, parts):
     assert (
         read_file(tmp_path / "q.json").questions.items
         == Questions.read_written(tmp_path / "q.json").items
-        == questions.items
+        == questions.grouped().items
     )
 
 
@@ -151,7 +155,7 @@ def test_what_is_written_reads_back(tmp_path, parts):
 def test_one_file_is_split_without_sharing_an_article_or_a_context(titled, tmp_path):
     Questions([q if titled else q._replace(title="") for q in generate(800, 0)]).write_squad(tmp_path / "q.json")
     splits, again = (load_splits(DataSource(str(tmp_path / "q.json")), True) for _ in range(2))
-    assert [len(part) for part in splits.named().values()] == [640, 80, 80]
+    assert [len(part) for part in splits.named().values()] == [480, 160, 160]
     groups = [{q.title or q.context for q in part} for part in splits.named().values()]
     assert sum(map(len, groups)) == len(set.union(*groups))
     assert splits.test.fingerprint == again.test.fingerprint

@@ -1,0 +1,84 @@
+"""Where an answer's text really stands in its context."""
+
+import unicodedata
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from itertools import accumulate
+
+from qa_models.data.questions import Answer
+from qa_models.data.scripts import cuts_word
+
+NEAR = 2  # An offset this close to an occurrence vouches for it, even inside a word.
+LONG = 20  # An answer of this many characters is not there by chance, even if it cuts a word.
+
+Span = tuple[int, int]
+
+
+class _Folding(dict[int, str]):
+    """For `str.translate`: each character without its case, with accents coded one way, and spaces as nothing."""
+
+    def __missing__(self, code: int) -> str:
+        self[code] = "".join(unicodedata.normalize("NFKD", chr(code).casefold()).split())
+        return self[code]
+
+
+_FOLDING = _Folding({ord(fancy): plain for fancy, plain in zip("‘’“”–—", "''\"\"--", strict=True)})
+
+
+def locate(text: str, stated: int | None, context: str) -> Answer:
+    """The occurrence of `text` that the offset `stated` means, as the context spells it.
+
+    Without a right offset it is the nearest one that is whole words: "no" is not in "north". One that is
+    spelled the same is preferred to one that differs in case, spacing or quotation marks.
+    """
+    if stated is not None and stated >= 0:
+        for start in _readings_of(stated, context):
+            there = context[start : start + len(text)]
+            if there == text or (there.lower() == text.lower() and _is_whole(context, start, start + len(text))):
+                return Answer(there, start)
+    near = max(stated or 0, 0)
+    for occurrences in (_exact_spans, _folded_spans):
+        fitting = []
+        for start, end in occurrences(text, context):
+            if _is_whole(context, start, end) or (near and abs(start - near) <= NEAR):
+                fitting.append((abs(start - near), start, end))
+                if start >= near:
+                    break
+        if fitting:
+            _, start, end = min(fitting)
+            return Answer(context[start:end], start)
+    return Answer(text, context.find(text) if len(text) >= LONG else -1)
+
+
+def _is_whole(context: str, start: int, end: int) -> bool:
+    return not (cuts_word(context, start) or cuts_word(context, end))
+
+
+def _exact_spans(text: str, context: str) -> Iterator[Span]:
+    start = context.find(text)
+    while start >= 0:
+        yield start, start + len(text)
+        start = context.find(text, start + 1)
+
+
+def _folded_spans(text: str, context: str) -> Iterator[Span]:
+    wanted, folded = text.translate(_FOLDING), context.translate(_FOLDING)
+    if not wanted or wanted not in folded:
+        return
+    # Where each character of the context begins in the folded one.
+    begins = [0, *accumulate(map(len, map(_FOLDING.__getitem__, map(ord, context))))]
+    for first, stop in _exact_spans(wanted, folded):
+        start, end = bisect_right(begins, first) - 1, bisect_left(begins, stop)
+        if begins[start] == first and begins[end] == stop:
+            yield start, end
+
+
+def _readings_of(offset: int, context: str) -> Iterator[int]:
+    """The offset as it is, as one counted in UTF-16, and as one counted without carriage returns."""
+    yield offset
+    yield len(context[:offset].encode("utf-16-le")[: 2 * offset].decode("utf-16-le", "ignore"))
+    at = context.find("\r")
+    while 0 <= at <= offset:
+        offset += 1
+        at = context.find("\r", at + 1)
+    yield offset
