@@ -4,12 +4,14 @@ import ast
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import date
 from functools import lru_cache
 from itertools import zip_longest
 from typing import Any
 
 from qa_models.data.columns import OFFSET_NAME, Hints, Layout, plain_name
+from qa_models.data.locating import text_between
 from qa_models.errors import InputError
 
 NO_ANSWER_MARKERS = ("CANNOTANSWER", "ANSWERNOTFOUND")  # QuAC's and SubjQA's, which also end each context
@@ -17,10 +19,13 @@ NO_ANSWER_MARKERS = ("CANNOTANSWER", "ANSWERNOTFOUND")  # QuAC's and SubjQA's, w
 Stated = tuple[str, int | None]  # an answer's text, and its offset as the file gives it
 
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False, "": None}
+_NO_NUMBER = ("", "-", "na", "n/a", "#n/a", "nan", "none", "null")
 _SERIALISED = re.compile(
     r"""\[?\s*\{\s*['"]\w+['"]\s*:|(array\()?\[\s*((np\.\w+\()?['"].*['"]\)?|[\d\s,]*)\s*\](,\s*dtype.*|\))?$""",
     re.DOTALL,
 )
+_PLAIN_TEXTS = re.compile(r"\[(?:'[^'\\]*'[,\s]*)*\]")
+_PLAIN_NUMBERS = re.compile(r"\[\s*(?:\d{1,18}\b[,\s]*)*\]")
 _PRINTED_TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|,\s*dtype=[^)]*|[\w.+-]+|\S""", re.DOTALL)
 _WHOLE_NUMBER = re.compile(r"(-?\d{1,3}(?:[,.\s']\d{3})+|-?\d{1,18})(?:[.,]0{1,2})?")
 
@@ -113,8 +118,8 @@ def _object_answers(answer: dict[str, Any], start: Any, context: str, place: str
         return stated_answers(answer[text_field], start, context, place)
     if start_field and end_field:  # Label Studio can leave a span's text out.
         first, stop = as_offset(start, place), as_offset(answer[end_field], place)
-        if first is not None and stop is not None and 0 <= first < stop <= len(context):
-            return stated_answers(context[first:stop], first, context, place)
+        if first is not None and stop is not None and 0 <= first < min(stop, len(context)):
+            return stated_answers(*text_between(first, stop, context), context, place)
     raise InputError(f"{place}: an answer has no 'text', only {', '.join(map(str, answer)) or 'nothing'}")
 
 
@@ -133,10 +138,12 @@ def _object_fields(names: Sequence[str]) -> tuple[str | None, str | None, str | 
 
 def _parse_cell(cell: str, place: str) -> Any:
     """A list or an object that was written into one cell: as JSON, or as Python or numpy prints it."""
-    try:
+    if _PLAIN_TEXTS.fullmatch(cell):  # These two usual shapes need no parser, which takes ten times as long.
+        return cell.split("'")[1::2]
+    if _PLAIN_NUMBERS.fullmatch(cell):
+        return list(map(int, cell[1:-1].replace(",", " ").split()))
+    with suppress(ValueError, RecursionError):
         return json.loads(cell)
-    except (ValueError, RecursionError):
-        pass
     tokens: list[str] = []
     for token in _PRINTED_TOKEN.findall(cell):
         if token == "array" or token.startswith("np.") or (token.startswith(",") and "dtype=" in token):
@@ -146,17 +153,9 @@ def _parse_cell(cell: str, place: str) -> Any:
             tokens.append(",")
         tokens.append("None" if token == "nan" else token)
     try:
-        return _evaluate(tokens)
+        return ast.literal_eval("".join(tokens))
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         raise Flaw(place, f"cannot read the list in {cell[:60]!r}") from None
-
-
-def _evaluate(tokens: list[str]) -> Any:
-    """Python's parser is slow, so what is also JSON once its quotation marks are changed goes to that one."""
-    if any("\\" in token or token in ("None", "True", "False") for token in tokens) or "(" in tokens:
-        return ast.literal_eval("".join(tokens))
-    as_json = ('"' + token[1:-1].replace('"', '\\"') + '"' if token[0] == "'" else token for token in tokens)
-    return json.loads("".join(as_json), strict=False)
 
 
 def _offsets(value: Any, place: str) -> Sequence[Any]:
@@ -180,7 +179,9 @@ def as_offset(value: Any, place: str) -> int | None:
     if isinstance(value, dict):
         return as_offset(value.get("start"), place)
     text = as_text(value, "answer_start", place).strip()
+    if re.fullmatch(r"\d\.?\d*[eE]\+?0?\d", text):  # a cell that is formatted as scientific
+        return round(float(text))
     number = _WHOLE_NUMBER.fullmatch(text) or re.fullmatch(r"(\d{1,18})[:-]\d+", text)
-    if text and not number:
+    if not number and text.lower() not in _NO_NUMBER:
         raise Flaw(place, f"answer_start should be a whole number, found {text[:40]!r}")
     return int(re.sub(r"[^-\d]", "", number[1])) if number else None

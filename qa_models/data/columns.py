@@ -23,6 +23,7 @@ _NUMBERED = {
     "answer": re.compile(r"answers?_?(\d*)(?:_text)?_?(\d*)"),
     "answer_start": re.compile(r"(?:answers_)?answers?_?(\d*)_start_?(\d*)"),
 }
+_ANNOTATOR_NAME = re.compile(r"(annotator|labell?er|rater|worker|(annotated|labell?ed)_by)(_?(id|name))?")
 OFFSET_NAME = re.compile(r"start|offset|begin")
 
 
@@ -95,6 +96,7 @@ class Layout(NamedTuple):
     category: str | None  # Haystack's kind of answer
     document: str | None  # Haystack asks one question, under one id, of many documents
     annotation: str | None  # Label Studio's flat exports leave it empty for a task that nobody has done
+    annotator: str | None  # With a row for each, rows may differ in id and yet be one question
 
     @property
     def labelled(self) -> bool:
@@ -150,6 +152,7 @@ def find_layout(names: Sequence[str], hints: Hints, place: str) -> Layout:
         category=category,
         document=usual("document_id"),
         annotation=annotation if "lead_time" in names or "annotator" in names else None,
+        annotator=next((name for name in free if _ANNOTATOR_NAME.fullmatch(plain_name(name))), None),
     )
 
 

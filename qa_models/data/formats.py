@@ -101,9 +101,10 @@ def _files_of(folder: Path) -> list[Path]:
 
 
 def is_json(text: IO[str]) -> bool:
+    """Also if a comment or a code fence comes first, so that the message about it speaks of JSON."""
     start = text.read(4096)
     text.seek(0)
-    return re.match(r'\s*(\{|\[\s*[\[\]{"])', start) is not None
+    return re.match(r'\s*(?:(?:#|//|```).*\n\s*)*(\{|\[\s*[\[\]{"])', start) is not None
 
 
 def is_json_lines(text: IO[str]) -> bool:

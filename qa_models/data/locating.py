@@ -50,6 +50,24 @@ def locate(text: str, stated: int | None, context: str) -> Answer:
     return Answer(text, context.find(text) if len(text) >= LONG else -1)
 
 
+def text_between(start: int, end: int, context: str) -> Answer:
+    """The text of a span that has none. Browsers count in UTF-16, which shows when the span cuts a word."""
+    recounted = _from_utf16(start, context), _from_utf16(end, context)
+    if _edges_on_words(context, *recounted) > _edges_on_words(context, start, end):
+        start, end = recounted
+    return Answer(context[start:end], start)
+
+
+def _edges_on_words(context: str, start: int, end: int) -> int:
+    text = context[start:end]
+    signs = [not cuts_word(context, start), not cuts_word(context, end), text == text.strip(), end <= len(context)]
+    return signs.count(True)
+
+
+def _from_utf16(offset: int, context: str) -> int:
+    return len(context[:offset].encode("utf-16-le")[: 2 * offset].decode("utf-16-le", "ignore"))
+
+
 def _is_whole(context: str, start: int, end: int) -> bool:
     return not (cuts_word(context, start) or cuts_word(context, end))
 
@@ -76,7 +94,7 @@ def _folded_spans(text: str, context: str) -> Iterator[Span]:
 def _readings_of(offset: int, context: str) -> Iterator[int]:
     """The offset as it is, as one counted in UTF-16, and as one counted without carriage returns."""
     yield offset
-    yield len(context[:offset].encode("utf-16-le")[: 2 * offset].decode("utf-16-le", "ignore"))
+    yield _from_utf16(offset, context)
     at = context.find("\r")
     while 0 <= at <= offset:
         offset += 1

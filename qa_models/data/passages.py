@@ -7,21 +7,30 @@ together, so no two passages are ever compared, and the time is close to linear.
 
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import xxhash
 
 SHINGLE_BYTES = 32  # about seven English words, or eleven Chinese characters
-MOSTLY = 0.5  # A passage is a copy if more than this share of it is found elsewhere,
-SOURCE_SHARE = 0.2  # and then a copy of each passage that holds this share of it.
-# Text that many passages hold, by count and by share, is a template or a footer and makes none a copy.
-BOILERPLATE_PASSAGES, BOILERPLATE_SHARE = 5, 0.05
+SOURCE_SHARE = 0.2  # A copy is the same passage as each one that holds this share of it.
+FEW_HOLDERS = 5  # Text that only so many passages hold is never boilerplate.
 # Beyond this many shingles, a sample is kept. Their content picks it, so copies keep the same ones.
 WANTED_SHINGLES, SPARSEST_SAMPLE = 2_000_000, 32
 CHUNK_BYTES = 1 << 18
 
 _OWNER_BITS = 24  # A shingle is one number: its hash, and below that the passage that holds it.
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Likeness(NamedTuple):
+    """One way of being a copy. Text that many passages hold is a template or a footer, and does not count."""
+
+    found_elsewhere: float  # more than this share of a passage is in others
+    boilerplate_share: float  # leaving aside text that more than this share of all passages hold
+
+
+MOSTLY_THE_SAME, NEARLY_IDENTICAL = Likeness(0.5, 0.05), Likeness(0.9, 0.5)
 
 
 def plain_text(text: str) -> bytes:
@@ -72,28 +81,30 @@ def _chunk_shingles(texts: list[bytes], first_owner: int, one_in: int) -> np.nda
     return hashes >> _OWNER_BITS << _OWNER_BITS | (owners + first_owner).astype(np.uint64)
 
 
-def _copies(shingles: np.ndarray, count: int) -> Iterable[tuple[int, int]]:
+def _copies(shingles: np.ndarray, count: int) -> Iterator[tuple[int, int]]:
     """The pairs of passages of which one is mostly a copy of the other."""
     if not len(shingles):
-        return []
+        return
     shingles.sort()
     shingles = shingles[np.r_[True, shingles[1:] != shingles[:-1]]]
     owners = (shingles & np.uint64(2**_OWNER_BITS - 1)).astype(np.int32)
     shingles >>= _OWNER_BITS
     begins = np.r_[True, shingles[1:] != shingles[:-1]]
     holders = np.diff(np.flatnonzero(np.r_[begins, True]))
-    telling = (holders > 1) & (holders <= max(BOILERPLATE_PASSAGES, BOILERPLATE_SHARE * count))
-    shared = np.repeat(telling, holders)
-    sizes, found_elsewhere = np.bincount(owners, minlength=count), np.bincount(owners[shared], minlength=count)
-    is_copy = (found_elsewhere > MOSTLY * sizes) & (found_elsewhere > 1)
-
-    # Each holder of a shingle is paired only with the one before it, which is enough to chain them all.
-    follows = (shared & ~begins)[1:]
-    pairs, common = np.unique(owners[:-1][follows].astype(np.int64) * count + owners[1:][follows], return_counts=True)
-    first, second = np.divmod(pairs, count)
-    needed = SOURCE_SHARE * sizes
-    linked = (is_copy[first] & (common >= needed[first])) | (is_copy[second] & (common >= needed[second]))
-    return zip(first[linked].tolist(), second[linked].tolist(), strict=True)
+    sizes = np.bincount(owners, minlength=count)
+    for likeness in (MOSTLY_THE_SAME, NEARLY_IDENTICAL):
+        most_holders = max(FEW_HOLDERS, likeness.boilerplate_share * count)
+        shared = np.repeat((holders > 1) & (holders <= most_holders), holders)
+        found_elsewhere = np.bincount(owners[shared], minlength=count)
+        is_copy = (found_elsewhere > likeness.found_elsewhere * sizes) & (found_elsewhere > 1)
+        # Each holder of a shingle is paired only with the one before it, which is enough to chain them all.
+        follows = (shared & ~begins)[1:]
+        numbered = owners[:-1][follows].astype(np.int64) * count + owners[1:][follows]
+        pairs, common = np.unique(numbered, return_counts=True)
+        first, second = np.divmod(pairs, count)
+        needed = SOURCE_SHARE * sizes
+        linked = (is_copy[first] & (common >= needed[first])) | (is_copy[second] & (common >= needed[second]))
+        yield from zip(first[linked].tolist(), second[linked].tolist(), strict=True)
 
 
 def joined(count: int, links: Iterable[tuple[int, int]]) -> np.ndarray:

@@ -92,7 +92,7 @@ class _Reader:
             q.id for q in reading.questions if q.answers and q.answers[0].start < 0 and not q.located
         ]
         names = dict.fromkeys(name for names in self.layouts for name in names)
-        used = set().union(*(layout.used for layout in self.layouts.values()), ["annotator", "plausible_answers"])
+        used = set().union(*(layout.used for layout in self.layouts.values()), ["plausible_answers"])
         reading.unused_columns = [str(name) for name in names if name not in used] if self.labels else []
         self._refuse_if_much_is_wrong(count)
         return reading
@@ -177,7 +177,7 @@ class _Reader:
         answers = self._located(stated, context, key)
         _check_unicode(key + title + "".join([answer.text for answer in answers]), place)
 
-        identity = (given_id, context, text)
+        identity = ("" if layout.annotator and self.labels and not row.shares_context else given_id, context, text)
         if identity in self.ids and (given_id or self.labels):
             self._merge(self.ids[identity], answers)
             self.reading.merged.append(key)

@@ -18,7 +18,7 @@ WINDOWS_1252 = "windows-1252"
 
 _PACKAGING = re.compile(r"(^|/)(__MACOSX/|\.[^/]*$|(readme|licen[cs]e)[^/]*$|thumbs\.db$|desktop\.ini$)", re.IGNORECASE)
 # What another alphabet, or damaged UTF-8, looks like when it is read as Windows-1252.
-_GARBLED = re.compile(r"[À-ÿ][^\x00-\x7f]{3}[À-ÿ]|[À-ÿ]{4}|Ã[¡-¿]|â€")
+_GARBLED = re.compile(r"[À-ÿ](?:[^\x00-\x7f]{3}[À-ÿ]|(?<=Ã)[¡-¿]|(?<=â)€)")
 
 
 @contextmanager

@@ -79,6 +79,7 @@ def predict(
     columns: ColumnNames = None,
     no_answer: NoAnswerTexts = None,
     threshold: float | None = None,
+    max_answer_tokens: int | None = None,
     device: str | None = None,
     precision: str = "fp32",
     trust_code: bool = False,
@@ -100,6 +101,7 @@ def predict(
         no_answer: Taken so that one set of options serves every verb. It changes no prediction.
         threshold: Abstain when the no-answer probability is above it; 1 always answers. By default, the
             one that was tuned for the model.
+        max_answer_tokens: The longest answer to give. By default, the model's own limit.
         device: "cpu", "cuda" or "cuda:N". By default a GPU, if there is one.
         precision: "fp32", "bf16" or "fp16".
         trust_code: Allow a model of your own to run the Python file that was saved with it.
@@ -115,6 +117,7 @@ def predict(
     from qa_models.data.reading import read_data, read_rows
     from qa_models.data.records import record_rows
 
+    show_progress()
     if file is not None and question is None and context is None:
         reading = read_data(file, labels=False, hints=Hints.parse(columns, no_answer))
     elif file is None and question is not None and context is not None:
@@ -127,7 +130,14 @@ def predict(
     from qa_models.prediction.predictor import load
     from qa_models.prediction.writing import write_predictions
 
-    predictor = load(model, device=device, threshold=threshold, precision=precision, trust_code=trust_code)
+    predictor = load(
+        model,
+        device=device,
+        threshold=threshold,
+        max_answer_tokens=max_answer_tokens,
+        precision=precision,
+        trust_code=trust_code,
+    )
     predictions = predictor.predict(reading.questions)
     if target:
         write_predictions(predictions, target, reading.columns)

@@ -58,6 +58,9 @@ def predict(
     columns: Columns = None,
     no_answer: NoAnswer = None,
     threshold: Annotated[float | None, Option(metavar="P", help="Abstain above it; 1 always answers.")] = None,
+    max_answer_tokens: Annotated[
+        int | None, Option(metavar="N", help="The longest answer. Default: the model's.")
+    ] = None,
     device: Device = None,
     precision: Annotated[str, Option(metavar="NAME", help="fp32, bf16 or fp16.")] = "fp32",
     trust_code: Annotated[bool, Option("--trust-code", help="Run the code of a model of your own.")] = False,

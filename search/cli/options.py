@@ -1,6 +1,7 @@
 """The options that several commands share."""
 
 import json
+import sys
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -11,7 +12,8 @@ def examples(*lines: str) -> str:
 
 
 def print_json(value: Any) -> None:
-    print(json.dumps(value, indent=2, ensure_ascii=False))
+    is_unicode = (sys.stdout.encoding or "utf-8").lower().startswith("utf")
+    print(json.dumps(value, indent=2, ensure_ascii=not is_unicode))
 
 
 Folder = Annotated[str, Argument(metavar="DIR", help="The search's folder, or s3://...")]

@@ -85,6 +85,8 @@ def test_rows_for_each_annotator_are_merged_without_ids_too():
     rows = [{"context": OSLO, "question": "Where?", "answer": answer} for answer in ("Oslo", "in Oslo", "Oslo", "")]
     assert texts(rows) == [["Oslo", "in Oslo"]]
     assert len(read_data(rows, labels=False).questions) == 4
+    assert texts([row | {"id": n, "Worker ID": n} for n, row in enumerate(rows)]) == [["Oslo", "in Oslo"]]
+    assert len(texts([row | {"id": n} for n, row in enumerate(rows)])) == 4
 
 
 @given(st.lists(st.text("ab' \"\\\né,[]", min_size=1).map(str.strip).filter(bool), min_size=1, max_size=30))
@@ -147,6 +149,7 @@ def test_label_studios_exports(tmp_path):
     pd.DataFrame([*cells, waiting | {"id": 6}]).to_csv(tmp_path / "export.csv", index=False)
     assert content(tmp_path / "export.csv") == CLEAN
 
+    del tasks[1]["annotations"][0]["result"][0]["value"]["text"]  # Its offsets are in UTF-16.
     skipped = {"was_cancelled": True, "result": []}
     without_text = {"result": [{"value": {"start": 60, "end": 64, "labels": ["Answer"]}}]}
     for number, annotations in enumerate([[], [skipped], [skipped, without_text]], 6):
@@ -177,11 +180,13 @@ def test_data_in_memory_and_its_files(tmp_path):
     frame, dataset = pd.DataFrame(ROWS), datasets.Dataset.from_list(ROWS[::-1]).select([4, 3, 2, 1, 0])
     typed = pd.DataFrame(CELLS, columns=["context", "question", "answer"]).replace("", None).convert_dtypes()
     dataset.save_to_disk(tmp_path / "shards", num_shards=2)
+    dataset.to_csv(tmp_path / "q.csv")
+    dataset.to_json(tmp_path / "q.jsonl")
     frame.to_feather(tmp_path / "q.feather")
     typed.to_excel(tmp_path / "q.xlsx")
     for data in (ROWS, frame, typed, dataset, dataset.to_pandas(), dataset.flatten(), frame.to_dict("list")):
         assert content(data) == CLEAN
-    for name in ("shards", "q.feather", "q.xlsx"):
+    for name in ("shards", "q.feather", "q.xlsx", "q.csv", "q.jsonl"):
         assert content(tmp_path / name) == CLEAN
     with pytest.raises(InputError, match="a DataFrame, a Dataset or a list of dicts, found int"):
         search.check(5)

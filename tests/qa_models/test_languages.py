@@ -96,3 +96,11 @@ def test_rows_keep_the_inputs_order_and_columns(tmp_path):
     assert list(cells[0]) == list(rows[0]) and cells[0]["note"] == "'=1+1"
     gold = frame.assign(answer=["Ada", "Cy", "b"])
     assert search.evaluate(gold, tmp_path / "p.csv", columns="question=ask")["total"] == 2
+
+
+def test_predict_passes_on_the_answer_limit():
+    data = MODEL.parent / "run/data/test.json"
+    longest = [
+        max(len(p.best_span.split()) for p in search.predict(MODEL, data, max_answer_tokens=limit)) for limit in (1, 30)
+    ]
+    assert longest[0] == 1 < longest[1]

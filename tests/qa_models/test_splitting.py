@@ -51,6 +51,10 @@ def test_a_shared_sentence_or_a_footer_does_not_make_a_copy():
     assert len(set(same_passages(list(generate(4000, 0).contexts)))) == 1000
 
 
+def test_many_versions_of_a_few_passages_are_not_taken_for_boilerplate():
+    assert same_passages([f"{prose(n // 30)} (row {n})" for n in range(300)]).tolist() == [n // 30 for n in range(300)]
+
+
 def test_copies_are_found_from_a_sample_of_shingles(monkeypatch):
     monkeypatch.setattr(passages, "WANTED_SHINGLES", 1)
     monkeypatch.setattr(passages, "CHUNK_BYTES", 5000)
