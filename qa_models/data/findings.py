@@ -15,6 +15,7 @@ class Reading:
     questions: Questions = field(default_factory=lambda: Questions([]))
     encoding: str | None = None  # of a text file
     unused_columns: list[str] = field(default_factory=list)
+    absent_columns: dict[str, str] = field(default_factory=dict)  # that the user named, each with its message
     moved_offsets: int = 0
     generated_ids: int = 0
     # The rest name questions by id.

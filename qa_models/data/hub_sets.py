@@ -8,7 +8,7 @@ from typing import Any
 from qa_models.data.columns import Hints
 from qa_models.data.findings import Reading
 from qa_models.data.formats import named_splits
-from qa_models.data.reading import read_data
+from qa_models.data.reading import read_several
 from qa_models.errors import InputError, some
 
 log = logging.getLogger("qasearch")
@@ -50,7 +50,8 @@ def read_splits(parts: Mapping[str, Any], name: str, hints: Hints) -> dict[str, 
         raise InputError(f"the data set '{name}' has no 'train' split, only {some(map(str, parts))}")
     if unused := [str(part) for part in parts if part not in chosen.values()]:
         log.warning(f"{name}: splits not used: {some(unused, 20)}")
-    readings = {split: read_data(parts[part], hints=hints, name=f"{name} ({part})") for split, part in chosen.items()}
+    named = [(f"{name} ({part})", parts[part]) for part in chosen.values()]
+    readings = dict(zip(chosen, read_several(named, hints), strict=True))
     # A Hub test split often has its labels withheld, which reads as all unanswerable.
     if "test" in readings and not any(question.answers for question in readings["test"].questions):
         log.warning(f"{readings.pop('test').name}: has no answers, so it is not used")

@@ -28,12 +28,18 @@ class _Empty(Flaw):
     """A row lacks its question or its context."""
 
 
-def read_data(data: Data, labels: bool = True, hints: Hints = NO_HINTS, name: str | None = None) -> Reading:
+def read_data(data: Data, labels: bool = True, hints: Hints = NO_HINTS) -> Reading:
     """Read a file, a folder or data in memory. With `labels` off, answers are neither needed nor looked at."""
-    source = Source(data, name or data_name(data), hints)
-    reading = _Reader(source.name, labels, hints).read(source.rows())
-    reading.encoding = source.encoding
-    return reading
+    return _Reader(data_name(data), labels, hints).read_source(data)
+
+
+def read_several(named: Sequence[tuple[str, Data]], hints: Hints) -> list[Reading]:
+    """Read labelled splits under one `--columns`. Some may have the usual names, but one must have each given name."""
+    readings = [_Reader(name, True, hints, one_of_several=True).read_source(data) for name, data in named]
+    for column, message in readings[0].absent_columns.items():
+        if all(column in reading.absent_columns for reading in readings):
+            raise InputError(message)
+    return readings
 
 
 def read_file(path: str | Path, labels: bool = True) -> Reading:
@@ -64,8 +70,8 @@ def no_collections() -> Iterator[None]:
 class _Reader:
     """Gathers the questions of one source, a row at a time."""
 
-    def __init__(self, name: str, labels: bool, hints: Hints) -> None:
-        self.labels, self.hints = labels, hints
+    def __init__(self, name: str, labels: bool, hints: Hints, one_of_several: bool = False) -> None:
+        self.labels, self.hints, self.one_of_several = labels, hints, one_of_several
         self.reading = Reading(name)
         self.flaws: list[Flaw] = []
         self.questions: dict[str, Question] = {}
@@ -74,6 +80,12 @@ class _Reader:
         self.contexts: dict[str, str] = {}  # each as the file has it, and the one copy that is kept
         self.titles: dict[str, str] = {}
         self.ids: dict[tuple[str, str, str], str] = {}  # by the file's id, the context and the question
+
+    def read_source(self, data: Data) -> Reading:
+        source = Source(data, self.reading.name, self.hints)
+        self.read(source.rows())
+        self.reading.encoding = source.encoding
+        return self.reading
 
     def read(self, rows: Iterable[Row]) -> Reading:
         rows, count = iter(rows), 0
@@ -103,10 +115,10 @@ class _Reader:
         layout, name = find_layout(names, self.hints, rows[0].place), self.reading.name
         for role, column in self.hints.columns:
             needed = self.labels or role in ("context", "question")
-            # One --columns serves train, dev and test, of which some may have the usual names.
-            found = layout.answers if role in ("answer", "answer_start") else getattr(layout, role)
-            if needed and not found and plain_name(column) not in map(plain_name, names):
-                raise InputError(f"{name}: has no column '{column}'. {how_to_name([role], names)}")
+            if needed and plain_name(column) not in map(plain_name, names):
+                self.reading.absent_columns[column] = f"{name}: has no column '{column}'. {how_to_name([role], names)}"
+                if not (self.one_of_several and layout.context and layout.question and layout.labelled):
+                    raise InputError(self.reading.absent_columns[column])
         missing = [role for role in ("context", "question") if not getattr(layout, role)]
         if self.labels and not layout.labelled:
             missing.append("answer")

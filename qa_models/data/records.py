@@ -43,7 +43,10 @@ def _table_records(document: Mapping[Any, Any], hints: Hints) -> Iterable[Any] |
     elif values and all(isinstance(value, dict) for value in values) and not _level(tuple(document)):
         if names_question(values[0]) or all(str(key).isdigit() for key in document):
             return values
-        return ({name: column.get(index) for name, column in document.items()} for index in values[0])
+        index = list(values[0])
+        # Looking each cell up is slow in a large table, and needless where the columns are in one order.
+        columns = [column.values() if list(column) == index else map(column.get, index) for column in values]
+        return (dict(zip(document, cells, strict=True)) for cells in zip(*columns, strict=True))
     elif all(isinstance(value, list) and len(value) == len(values[0]) for value in values) and names_question(document):
         return (dict(zip(document, cells, strict=True)) for cells in zip(*values, strict=True))
     return None

@@ -12,7 +12,7 @@ from qa_models.data.groups import split
 from qa_models.data.hub_sets import open_dataset, read_splits
 from qa_models.data.leaks import apart_from_test, refuse_shared_questions
 from qa_models.data.questions import Questions
-from qa_models.data.reading import read_data
+from qa_models.data.reading import read_several
 from qa_models.errors import InputError
 
 log = logging.getLogger("qasearch")
@@ -121,10 +121,8 @@ def _read(source: DataSource) -> dict[str, Reading]:
         return read_splits(open_dataset(source.dataset or SQUAD), source.dataset or SQUAD, source.hints)
     if len(given) == 1 and (parts := named_splits(source.train)):
         return read_splits(parts, data_name(source.train), source.hints)
-    return {
-        part: read_data(data, hints=source.hints, name=None if as_path(data) else f"the {part} data")
-        for part, data in given.items()
-    }
+    named = [(source.files.get(part, f"the {part} data"), data) for part, data in given.items()]
+    return dict(zip(given, read_several(named, source.hints), strict=True))
 
 
 def _fill_in(readings: dict[str, Reading], need_test: bool) -> tuple[Questions, Questions, Questions]:

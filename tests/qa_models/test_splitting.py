@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import search
 from qa_models.data import passages
+from qa_models.data.columns import Hints
 from qa_models.data.generated import generate
 from qa_models.data.groups import folds, independent_groups
 from qa_models.data.passages import same_passages
@@ -127,3 +128,12 @@ def test_a_data_sets_configuration_and_its_split_called_valid(tmp_path, monkeypa
     monkeypatch.setattr(datasets, "load_dataset", lambda *name: {("own/set", "books"): loaded}[name])
     for source in (DataSource(dataset="own/set:books"), DataSource(loaded), DataSource(tmp_path / "saved")):
         assert [len(part) for part in load_splits(source, True).named().values()] == [10, 4, 3]
+
+
+def test_a_named_column_must_be_in_one_of_the_splits():
+    train, dev = pd.DataFrame(rows(range(10))).rename(columns={"context": "review"}), rows(range(10, 14))
+    assert len(load_splits(DataSource(train, dev, hints=Hints.parse("context=review")), False).dev) == 4
+    with pytest.raises(InputError, match="no column 'span'"):
+        load_splits(DataSource(train, dev, hints=Hints.parse("context=review,answer=span")), False)
+    with pytest.raises(InputError, match="no column 'review'"):
+        search.check(dev, columns="context=review")
