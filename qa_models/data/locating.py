@@ -1,8 +1,10 @@
 """Where an answer's text really stands in its context."""
 
 import unicodedata
+from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import accumulate
 
 from qa_models.data.questions import Answer
@@ -79,12 +81,18 @@ def _exact_spans(text: str, context: str) -> Iterator[Span]:
         start = context.find(text, start + 1)
 
 
+@lru_cache(maxsize=256)
+def _folded(context: str) -> tuple[str, Sequence[int]]:
+    """A context folded, and where each of its characters begins in that. Its other questions will ask again."""
+    pieces = list(map(_FOLDING.__getitem__, map(ord, context)))
+    return "".join(pieces), array("i", accumulate(map(len, pieces), initial=0))
+
+
 def _folded_spans(text: str, context: str) -> Iterator[Span]:
-    wanted, folded = text.translate(_FOLDING), context.translate(_FOLDING)
-    if not wanted or wanted not in folded:
+    wanted = text.translate(_FOLDING)
+    if not wanted:
         return
-    # Where each character of the context begins in the folded one.
-    begins = [0, *accumulate(map(len, map(_FOLDING.__getitem__, map(ord, context))))]
+    folded, begins = _folded(context)
     for first, stop in _exact_spans(wanted, folded):
         start, end = bisect_right(begins, first) - 1, bisect_left(begins, stop)
         if begins[start] == first and begins[end] == stop:

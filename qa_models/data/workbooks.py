@@ -5,7 +5,6 @@ import re
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
@@ -16,6 +15,8 @@ from qa_models.data.sheets import HEADER_SEARCH_LINES, missing_columns, no_heade
 from qa_models.errors import InputError, some
 from qa_models.files.text import check_size
 
+Cell = tuple[int, int]  # its row and its column
+
 _RETURN_IN_TEXT = re.compile(rb"\r[^<]*</t>")
 
 
@@ -23,16 +24,19 @@ def workbook_rows(stream: IO[bytes], path: Path, hints: Hints, max_bytes: int) -
     """The rows of the one sheet that holds questions."""
     from python_calamine import CalamineError, CalamineWorkbook
 
+    is_excel = True  # Only of Excel's formats can the merged cells be read.
     if zipfile.is_zipfile(stream):
         archive = zipfile.ZipFile(stream)
         check_size(sum(member.file_size for member in archive.infolist()), max_bytes, path)
+        is_excel = "mimetype" not in archive.namelist()
         stream = _with_returns_escaped(archive) or stream
     stream.seek(0)
     found, passed_over = {}, []
     try:
         workbook = CalamineWorkbook.from_filelike(stream)
         for name in workbook.sheet_names:
-            lines = _lines(workbook.get_sheet_by_name(name, load_merged_cells=True))
+            sheet = workbook.get_sheet_by_name(name, load_merged_cells=is_excel)
+            lines = _lines(sheet, sheet.merged_cell_ranges if is_excel else [])
             for _, cells in islice(lines, HEADER_SEARCH_LINES):
                 if not missing_columns(cells, hints):
                     found[name] = cells, lines
@@ -66,17 +70,14 @@ def _with_returns_escaped(archive: zipfile.ZipFile) -> IO[bytes] | None:
     return copy
 
 
-def _lines(sheet: Any) -> Iterator[tuple[int, list[str]]]:
+def _lines(sheet: Any, merged: list[tuple[Cell, Cell]]) -> Iterator[tuple[int, list[str]]]:
     """Each row's number and cells as text. A cell that is merged down several rows stands in each of them."""
-    from python_calamine import MergedCellsNotSupported
-
     if not sheet.height:
         return
     continued = defaultdict(list)
-    with suppress(MergedCellsNotSupported):
-        for (top, left), (bottom, _) in sheet.merged_cell_ranges:
-            for row in range(top + 1, min(bottom, sheet.end[0]) + 1):
-                continued[row].append(left - sheet.start[1])
+    for (top, left), (bottom, _) in merged:
+        for row in range(top + 1, min(bottom, sheet.end[0]) + 1):
+            continued[row].append(left - sheet.start[1])
     above: list[str] = []
     for row, values in enumerate(sheet.iter_rows()):
         cells = [str(value).removesuffix(".0") if isinstance(value, float) else str(value) for value in values]

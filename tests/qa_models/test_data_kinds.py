@@ -243,3 +243,14 @@ def test_shuffled_rows_cost_no_more_than_grouped_ones(tmp_path):
     assert peak < 10_000_000 and (tmp_path / "q.json").stat().st_size < 700_000  # against 60 MB, row by row
     assert [q.text for q in questions] == [row["question"] for row in rows]
     assert read_data(tmp_path / "q.json").questions.items == questions.grouped().items
+
+
+def test_an_opendocument_sheet(tmp_path):
+    cells = "<table:table-cell office:value-type='string'><text:p>{}</text:p></table:table-cell>" * 3
+    rows = [cells.format("context", "question", "answer"), cells.format("By Ada", "Who?", "Ada")]
+    table = "".join(f"<table:table-row>{row}</table:table-row>" for row in rows)
+    with zipfile.ZipFile(tmp_path / "q.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        book.writestr("content.xml", f"<table:table table:name='Questions'>{table}</table:table>")
+    assert texts(tmp_path / "q.ods") == [["Ada"]]
