@@ -49,7 +49,9 @@ def locate(text: str, stated: int | None, context: str) -> Answer:
         if fitting:
             _, start, end = min(fitting)
             return Answer(context[start:end], start)
-    return Answer(text, context.find(text) if len(text) >= LONG else -1)
+    if len(text) >= LONG and (span := next(_folded_spans(text, context), None)):
+        return Answer(context[span[0] : span[1]], span[0])
+    return Answer(text, -1)
 
 
 def text_between(start: int, end: int, context: str) -> Answer:

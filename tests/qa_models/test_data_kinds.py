@@ -121,7 +121,7 @@ def test_offsets_are_found_under_any_name(labels):
     [
         ("no", "Go north. No.", ("No", 10)),
         ("19", "In 1962", ("19", -1)),
-        ("both humans and swin", "In both humans and swine", ("both humans and swin", 3)),
+        ("Both humans and swin", "In both humans and swine", ("both humans and swin", 3)),
         ("100", "It is 100km", ("100", 6)),
         ("부산", "배는 부산에서", ("부산", 3)),
         ("1962", "于1962年", ("1962", 1)),
