@@ -1,5 +1,7 @@
 """Dropout that does not cost a third of a step on the CPU."""
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,12 +17,18 @@ def dropout(x: Tensor, rate: float, training: bool) -> Tensor:
         return x
     if not x.is_cpu:
         return F.dropout(x, rate)
+    return _Mask.apply(x, *draw_mask(x.shape, rate))
+
+
+def draw_mask(shape: Sequence[int], rate: float) -> tuple[Tensor, float]:
+    """A byte for each element, 1 where it is kept, and the scale that then preserves the mean."""
     # torch draws a double for each element, one at a time. Sixteen bits each from a faster generator,
     # seeded from torch's, give the same distribution with the rate rounded to 1/65536.
-    bits = np.random.SFC64(int(torch.randint(1 << 62, ()))).random_raw(-(-x.numel() // 4))
+    count = math.prod(shape)
+    bits = np.random.SFC64(int(torch.randint(1 << 62, ()))).random_raw(-(-count // 4))
     cut = min(round(rate * _LEVELS), _LEVELS - 1)
-    keep = torch.from_numpy((bits.view(np.uint16)[: x.numel()] >= cut).view(np.uint8)).view(x.shape)
-    return _Mask.apply(x, keep, _LEVELS / (_LEVELS - cut))
+    keep = torch.from_numpy((bits.view(np.uint16)[:count] >= cut).view(np.uint8)).view(tuple(shape))
+    return keep, _LEVELS / (_LEVELS - cut)
 
 
 class _Mask(torch.autograd.Function):

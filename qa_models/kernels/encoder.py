@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from qa_models.features.batches import round_up
-from qa_models.kernels.dropout import Dropout, dropout
+from qa_models.kernels.attention import attend
+from qa_models.kernels.dropout import Dropout
 from qa_models.kernels.linear import Linear
 
 SPARSE = 0.75  # With fewer real tokens than this in a batch, leaving out the padding repays its copies.
@@ -89,19 +89,6 @@ def encode(encoder: Any, ids: Tensor, types: Tensor, mask: Tensor, first_only: b
         x = layer.first_norm(x + layer.merge_dropout(layer.merge(tokens.pack(attended))))
         x = layer.second_norm(x + layer.narrow_dropout(layer.narrow(layer.activation(layer.widen(x)))))
     return tokens.unpack(x)
-
-
-def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, heads: int, rate: float) -> Tensor:
-    """torch's fused kernel, except with dropout on the CPU, where that falls back to a slow one."""
-    query, key, value = (x.unflatten(-1, (heads, -1)).transpose(1, 2) for x in (query, key, value))
-    mask = mask[:, None, None]
-    if rate and query.is_cpu:
-        scores = (query * query.shape[-1] ** -0.5) @ key.mT
-        scores += torch.zeros_like(mask, dtype=scores.dtype).masked_fill_(~mask, -torch.inf)
-        attended = dropout(scores.softmax(-1), rate, True) @ value
-    else:
-        attended = F.scaled_dot_product_attention(query, key, value, mask, rate)
-    return attended.transpose(1, 2).flatten(2)
 
 
 class _Tokens:

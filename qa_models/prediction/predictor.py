@@ -13,7 +13,7 @@ from qa_models.hardware.devices import PRECISIONS, pick_device, use_threads
 from qa_models.hardware.threads import sharing_cores
 from qa_models.models.base import QAModel
 from qa_models.prediction.inference import find_candidates
-from qa_models.prediction.saved_model import MANIFEST, load_model
+from qa_models.prediction.saved_model import is_saved_model, load_model
 from qa_models.recipes.settings import Recipe, TransformerRecipe
 from qa_models.recipes.validation import check_value
 from qa_models.scoring.measures import UNTUNED_THRESHOLD
@@ -120,7 +120,7 @@ def load(
     if max_answer_tokens is not None:
         max_answer_tokens = check_value(Recipe, "max_answer_tokens", max_answer_tokens, str(model))
     folder = Path(model).expanduser()
-    saved = [path for path in (folder, folder / "model", folder / "best/model") if (path / MANIFEST).is_file()]
+    saved = [path for path in (folder, folder / "model", folder / "best/model") if is_saved_model(path)]
     if saved:
         network, tuned = load_model(saved[0], trust_code)
     elif (folder / "config.json").is_file() or not (folder.exists() or folder.parent.is_dir() and "/" in str(model)):

@@ -20,6 +20,7 @@ from qa_models.scoring.measures import Scores
 FORMAT = 1
 MANIFEST = "qasearch.json"
 CARD = "README.md"
+CARD_TAGS = "tags: [qasearch]"
 CODE = "model.py"  # a copy of the user's own model file
 
 
@@ -67,10 +68,16 @@ def _describe(folder: Path, manifest: dict[str, Any]) -> None:
     write_text(folder / CARD, _card(manifest))
 
 
+def is_saved_model(folder: Path) -> bool:
+    """By its manifest or its card. Were the manifest lost, the rest could pass for a published checkpoint."""
+    card = folder / CARD
+    return (folder / MANIFEST).is_file() or (card.is_file() and CARD_TAGS.encode() in card.read_bytes())
+
+
 def _read_manifest(folder: Path) -> dict[str, Any]:
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
-    except ValueError as error:
+    except (FileNotFoundError, ValueError) as error:
         raise DamagedFile(f"{folder / MANIFEST}: is damaged ({error})") from None
     match manifest:
         case {"format": int(version)} if version > FORMAT:
@@ -124,7 +131,7 @@ def _card(manifest: dict[str, Any]) -> str:
     indented = "".join(f"    {line}\n" for line in dump_yaml(manifest["recipe"]).splitlines())
     return f"""---
 pipeline_tag: question-answering
-tags: [qasearch]
+{CARD_TAGS}
 ---
 
 # Extractive question answering

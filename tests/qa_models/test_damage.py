@@ -112,9 +112,8 @@ def test_a_damaged_saved_model_gives_a_message(damage, settings, recipe, splits,
     for name in {file.name for file in (tmp_path / "whole").iterdir()} - {"README.md"}:
         folder = shutil.copytree(tmp_path / "whole", tmp_path / f"without-{name}")
         DAMAGE[damage](folder / name)
-        if (name, damage) != ("qasearch.json", "missing"):
-            with pytest.raises(DamagedFile, match=str(folder)):
-                load(folder)
+        with pytest.raises(DamagedFile, match=str(folder)):
+            load(folder)
 
 
 @pytest.mark.parametrize("damage", ["missing", "cut"])

@@ -15,8 +15,9 @@ from benchmarks.plain import PlainRecurrent, plain_inputs
 from qa_models.data.questions import Answer, Question, Questions
 from qa_models.data.splits import Splits
 from qa_models.features.windows import build_features
+from qa_models.kernels.attention import attend
 from qa_models.kernels.dropout import dropout
-from qa_models.kernels.encoder import KINDS, accelerate, attend, encode
+from qa_models.kernels.encoder import KINDS, accelerate, encode
 from qa_models.kernels.linear import linear
 from qa_models.prediction.decoding import best_spans
 from qa_models.prediction.inference import find_candidates
@@ -160,8 +161,13 @@ def test_an_encoder_drops_out_where_its_own_forward_does(family, recipe, splits,
     def spy(calls):
         return lambda x, p, training, **_: (calls.append((x.shape, p, training)), x)[1]
 
+    def draw_mask(shape, rate):
+        ours.append((shape, rate, True))
+        return torch.ones(shape, dtype=torch.uint8), 1.0
+
+    monkeypatch.setattr("qa_models.kernels.attention.draw_mask", draw_mask)
     for calls, run in ((ours, lambda: model(batch)), (stock, lambda: model.reader(batch.ids))):
-        for target in ("qa_models.kernels.dropout", "qa_models.kernels.encoder", "torch.nn.functional"):
+        for target in ("qa_models.kernels.dropout", "torch.nn.functional"):
             monkeypatch.setattr(f"{target}.dropout", spy(calls))
         model.reader.set_attn_implementation("eager")
         run()
@@ -172,6 +178,34 @@ def test_attention_with_dropout_matches_the_fused_kernel():
     query, key, value = torch.randn(3, 2, 9, 8, generator=torch.Generator().manual_seed(0))
     mask = torch.arange(9) < torch.tensor([[9], [5]])
     torch.testing.assert_close(*(attend(query, key, value, mask, 2, rate) for rate in (1e-9, 0)))
+
+
+@given(st.lists(st.integers(1, 9), min_size=1, max_size=4), st.sampled_from([1, 9]), st.sampled_from([1, 200, 10**6]))
+def test_attention_with_dropout_matches_its_equation_in_output_and_gradient(lengths, asking, block):
+    torch.manual_seed(0)
+    inputs = [torch.randn(len(lengths), size, 8, requires_grad=True) for size in (asking, 9, 9)]
+    mask, pull = torch.arange(9) < torch.tensor(lengths)[:, None], torch.randn_like(inputs[0])
+
+    def plain():
+        query, key, value = (x.unflatten(-1, (2, 4)).transpose(1, 2) for x in inputs)
+        weights = (query @ key.mT / 2).masked_fill(~mask[:, None, None], -torch.inf).softmax(-1)
+        return (dropout(weights, 0.3, True) @ value).transpose(1, 2).flatten(2)
+
+    results = []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("qa_models.kernels.attention.BLOCK", block)
+        for run in (lambda: attend(*inputs, mask, 2, 0.3), plain):
+            torch.manual_seed(1)
+            results.append((y := run(), torch.autograd.grad(y, inputs, pull)))
+    torch.testing.assert_close(*results)
+
+
+def test_attention_keeps_no_weights_for_its_backward_pass():
+    x, kept = torch.randn(2, 200, 8, requires_grad=True), []
+    with torch.autograd.graph.saved_tensors_hooks(lambda tensor: kept.append(tensor.nbytes), lambda _: None):
+        attend(x, x, x, torch.ones(2, 200, dtype=torch.bool), 2, 0.1)
+    weights = 2 * 2 * 200 * 200
+    assert sum(kept) < 1.5 * weights  # a byte each for the mask, where fp32 would take four
 
 
 @given(st.lists(st.integers(0, 5), max_size=3), st.integers(1, 40), st.integers(1, 40), st.booleans())
