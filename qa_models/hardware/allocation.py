@@ -23,7 +23,10 @@ def configure() -> None:
 
 @cache
 def map_large_tensors() -> None:
-    """Large tensors of ever-changing sizes leave holes in glibc's heap that double a recurrent model's memory."""
+    """Large tensors of ever-changing sizes leave holes in glibc's heap that can double a training's memory.
+
+    From now on they get pages of their own. Faulting those in slows a small transformer by a tenth.
+    """
     if platform.libc_ver()[0] == "glibc":
         m_trim_threshold, m_mmap_threshold = -1, -3
         libc = ctypes.CDLL(None)

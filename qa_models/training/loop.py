@@ -35,6 +35,7 @@ from qa_models.training.ceiling import Ceiling, find_ceiling
 from qa_models.training.checkpoint import Checkpoint, Position
 from qa_models.training.optimization import Gradients, WeightAverage, fits_optimizer, learning_rate, make_optimizer
 
+LARGE_MODEL = 50_000_000  # weights; from here up, the memory that mapping saves is worth its time
 _MAY_HOLD_PATHS = (*PATH_SETTINGS, "span_model_settings")
 
 
@@ -56,6 +57,8 @@ def prepare(recipe: Recipe, splits: Splits) -> Ceiling:
 
 
 class Trainer:
+    """One recipe's training on one set of data. `recipe` has `max_answer_tokens` fitted, if it came unset."""
+
     @sharing_cores()
     def __init__(self, recipe: Recipe, splits: Splits, device: str | None = None, shrink: int = 1) -> None:
         """`shrink` splits each batch into that many times more micro-batches, to save memory."""
@@ -63,8 +66,6 @@ class Trainer:
         recipe = with_answer_limit(recipe, self.splits.train, kind.make_tokenizer(recipe, self.splits))
         self.recipe = recipe
         self.step = self.windows_seen = 0
-        if self.device.type == "cpu" and isinstance(recipe, WordRecipe):
-            map_large_tensors()
         self._seed(0)
         self.model = kind.create(recipe, self.splits).to(self.device)
         self.features = build_features(self.splits.train, self.model.tokenizer, recipe, labels=True)
@@ -74,6 +75,9 @@ class Trainer:
         self.total_steps = max(1, round(recipe.epochs * self.steps_per_epoch))
         self.micro_batch = math.ceil(recipe.batch_size / (recipe.accumulation * shrink))
         weights = [weight for weight in self.model.parameters() if weight.requires_grad]
+        large = sum(weight.numel() for weight in weights) > LARGE_MODEL
+        if self.device.type == "cpu" and (large or isinstance(recipe, WordRecipe)):
+            map_large_tensors()
         self.optimizer = make_optimizer(weights, recipe)
         self.graphs = Graphs(self.device) if recipe.cuda_graphs and self.device.type == "cuda" else None
         self.gradients = Gradients(self.model, keep_all=bool(self.graphs))
