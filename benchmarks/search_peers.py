@@ -88,11 +88,11 @@ PEERS = {"random": Random, "Ray ASHA + OptunaSearch": RayAsha, "Optuna TPE + Hyp
 
 
 def peer_search(name: str, task: Task, workers: int, seed: int, budgets: list[float]) -> list[Outcome]:
-    """The peer's outcome when it is cut off at each of `budgets`, which rise."""
+    """The peer's outcome when it is cut off at each of `budgets`, which rise, and are on the clock."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     warnings.simplefilter("ignore")
     strategy, used, runs, running, outcomes = PEERS[name](task, seed), set(), [], [], []
-    now = spent = 0.0
+    now = 0.0
 
     def advance(run):
         cost = task.costs[run.row][task.index_at(run.row, (run.step + 1) / STEPS)]
@@ -104,14 +104,14 @@ def peer_search(name: str, task: Task, workers: int, seed: int, budgets: list[fl
             runs.append(_Run(str(len(runs)), task.nearest(params, used), handle))
             advance(runs[-1])
         end, number, cost = heapq.heappop(running)
-        now, spent, run = end, spent + (end - now) * workers, runs[number]
+        now, run = end, runs[number]
         run.step, run.spent = run.step + 1, cost
         score = task.curves[run.row][task.index_at(run.row, run.step / STEPS)]
         run.score = float(score) if np.isfinite(score) else WORST
         if strategy.goes_on(run, diverged=not np.isfinite(score)):
             advance(run)
-        while len(outcomes) < len(budgets) and spent >= budgets[len(outcomes)]:
+        while len(outcomes) < len(budgets) and now >= budgets[len(outcomes)]:
             rung = {run: int(np.log(max(run.step, 1)) / np.log(3) + 1e-9) for run in runs}
             pick = max(runs, key=lambda run: (run.score > WORST, rung[run], run.score))
-            outcomes.append(Outcome(task.beaten_by(pick.row), spent + task.costs[pick.row][-1] - pick.spent))
+            outcomes.append(Outcome(task.beaten_by(pick.row), now + task.costs[pick.row][-1] - pick.spent))
     return outcomes

@@ -1,7 +1,6 @@
-"""Recorded learning curves as a search task, and our decision code run on them in simulated time."""
+"""Recorded learning curves as a search task, and the real coordinator run on them by the simulated clock."""
 
-import heapq
-import math
+import logging
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,14 +8,22 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from search.engine.brief import Brief
+from search.engine.callbacks import Callback, Callbacks
+from search.engine.clock import Clock
+from search.engine.coordinator import Coordinator
+from search.engine.outages import Outages
+from search.engine.record import Record
+from search.engine.simulation import Curve, SimulatedExecutor
 from search.space.dimensions import Dimension
 from search.space.points import Point
-from search.strategy import asha
-from search.strategy.plan import make_plan
-from search.strategy.ranking import rung_order
-from search.strategy.sampler import Sampler
-from search.strategy.trials import RUNG_SCORE, Trial
+from search.strategy.asha import Asha
+from search.strategy.objective import Objective
+from search.strategy.ranking import rank_finalists
+from search.strategy.sampler import Proposer
+from search.strategy.trials import Trial
 
+TRAINING_SECONDS = 3600  # that the mean full training stands for
 LINEAR = {"epochs", "batch_size", "warmup_proportion", "dropout"}
 
 
@@ -67,67 +74,66 @@ class UnitCube:
     def point_at(self, params):
         return self.draw(lambda dimension: params[dimension.key])
 
+    def settings(self, point):
+        return point.params
+
+    def span_model_settings(self, settings):
+        return None
+
 
 @dataclass
 class Outcome:
     beaten_by: float  # percent of the configurations that end better than the pick
-    compute: float  # in full trainings, including what it takes to finish the pick
-    clock: float = 0.0
+    clock: float  # in full trainings, including what it takes to finish the pick
+    compute: float = 0.0  # likewise, summed over the workers
     trials: list[Trial] = field(default_factory=list)
     decisions: list[float] = field(default_factory=list)  # seconds that each one took
     busy_while_starting: float = 1.0  # the share of worker time in use, up to the start of the last trial
 
 
-def our_search(
-    task: Task, workers: int, seed: int, compute=math.inf, seconds=math.inf, most=math.inf, sampler="tpe"
-) -> Outcome:
-    """The limit is on compute, on the clock, or on the number of trials."""
-    budget = min(compute, seconds * workers)
+class _TimedCoordinator(Coordinator):
+    decisions: list[float]
+
+    def peek(self):
+        began, job = time.perf_counter(), super().peek()
+        self.decisions.append(time.perf_counter() - began)
+        return job
+
+
+class _Busy(Callback):
+    def __init__(self, executor):
+        self.executor, self.share = executor, 1.0
+
+    def on_trial_start(self, trial):
+        self.share = self.executor.busy / self.executor.workers / self.executor.time if self.executor.time else 1.0
+
+
+def our_search(task: Task, workers: int, seed: int, clock=None, trials=None, sampler="tpe", scheduler=None) -> Outcome:
+    """The limit is on the `clock`, in full trainings end to end, on the number of trials, or on both."""
+    logging.getLogger("qasearch").setLevel(logging.ERROR)
+    rows, used, rng = {}, set(), np.random.default_rng(seed)
+    timed = [dict(zip(task.keys, rng.random(len(task.keys)), strict=True)) for _ in range(2)]
+
+    def row_of(settings):
+        key = tuple(settings.values())
+        if len(used) == len(task.points):
+            used.clear()
+        if key not in rows:  # Timing a configuration does not use it up.
+            rows[key] = task.nearest(settings, set() if settings in timed else used)
+        return rows[key]
+
+    def curve_of(settings):
+        return Curve(TRAINING_SECONDS * task.costs[row_of(settings)], task.curves[row_of(settings)])
+
+    executor, record = SimulatedExecutor(curve_of, workers), Record(Objective())
     # A recorded curve has one seed, so there is nothing for reruns to confirm.
-    plan = make_plan(None if most == math.inf else most, None if budget == math.inf else budget, 400_000, seeds=1)
-    proposer = Sampler(UnitCube(task.keys), sampler, seed)
-    trials, rows, used, running, now, spent, decisions = [], [], set(), [], 0.0, 0.0, []
-    while True:
-        while len(running) < workers:
-            for end, number in running:  # Workers report their progress as they go.
-                trial = trials[number]
-                trial.done = plan.rungs[trial.target] - (end - now) / task.costs[rows[number]][-1]
-            owed = sum(end - now for end, _ in running)
-            left = asha.Left(workers, most - len(trials), seconds - now, compute - spent + owed, cost=1.0)
-            began = time.perf_counter()
-            decision = asha.decide(trials, plan, left)
-            if isinstance(decision, asha.Start):
-                trial = Trial(len(trials), proposer.propose(trials)[1].params)
-            decisions.append(time.perf_counter() - began)
-            if decision is None:
-                break
-            if isinstance(decision, asha.Start):
-                if len(used) == len(task.points):
-                    used.clear()
-                trials.append(trial)
-                busy = (spent - owed) / workers / now if now else 1.0
-                rows.append(task.nearest(trial.params, used))
-            else:
-                trial = decision.trial
-                trial.state, trial.target = "running", trial.target + 1
-            row = rows[trial.number]
-            cost = task.costs[row][task.index_at(row, plan.rungs[trial.target])] - trial.seconds
-            trial.seconds, spent = trial.seconds + cost, spent + cost
-            heapq.heappush(running, (now + cost, trial.number))
-        if not running:
-            break
-        now, number = heapq.heappop(running)
-        trial, row = trials[number], rows[number]
-        score = task.curves[row][task.index_at(row, plan.rungs[trial.target])]
-        trial.cost = task.costs[row][-1]
-        trial.done = trial.seconds / trial.cost
-        trial.state = "diverged" if not np.isfinite(score) else "completed" if trial.target == plan.top else "paused"
-        if np.isfinite(score):
-            trial.results.append({RUNG_SCORE: score})
-        if trial.number % 16 == 0:
-            left = asha.Left(workers, most - len(trials), seconds - now)
-            for lost in asha.hopeless(trials, plan, left):
-                lost.state = "stopped"
-    finalists = rung_order(trials, plan.top)
-    beaten_by = task.beaten_by(rows[finalists[0].number]) if finalists else 100.0
-    return Outcome(beaten_by, spent, now, trials, decisions, busy)
+    brief = Brief(400_000, trials, clock and TRAINING_SECONDS * clock, seeds=1, to_time=timed)
+    propose, busy = Proposer(UnitCube(task.keys), sampler, seed), _Busy(executor)
+    callbacks, outages = Callbacks(essential=[busy]), Outages(Clock(executor.now))
+    coordinator = _TimedCoordinator(record, brief, propose, scheduler or Asha(), callbacks, outages)
+    coordinator.decisions = []
+    executor.run(coordinator)
+    finalists = rank_finalists(record.trials)
+    beaten_by = task.beaten_by(row_of(finalists[0].settings)) if finalists else 100.0
+    spent = (seconds / TRAINING_SECONDS for seconds in (executor.time, executor.busy))
+    return Outcome(beaten_by, *spent, record.trials, coordinator.decisions, busy.share)

@@ -9,7 +9,7 @@ import typer
 
 import search
 from search.cli.main import app
-from tests.search.test_space import space
+from tests.search.space.test_space import space
 from tests.settings_table import tables
 from tests.toy_search import qasearch
 

@@ -11,9 +11,7 @@ import pytest
 
 import search
 from qa_models.errors import InputError
-from search.store.definition import update_search
-from search.store.run_folder import RunFolder
-from tests.search.conftest import Inline
+from tests.search.inline import without_ray
 
 VERSIONS = sorted((Path(__file__).parent / "formats").iterdir())
 
@@ -34,11 +32,11 @@ def test_an_interrupted_run_is_read_reported_and_finished(saved):
     before = search.status(saved / "run")
     assert [trial["state"] for trial in before["trials"]] == ["paused", "paused", "completed"]
     assert "Errors" in search.report(saved / "run").read_text()
-    update_search(RunFolder(saved / "run"), {"trials": 4}, portable=False)
-    trials = Inline(saved / "run").finish().trials
-    assert [trial.state for trial in trials].count("completed") == 2 and len(trials) == 4
+    with without_ray():
+        trials = search.resume(saved / "run", trials=4)["trials"]
+    assert [trial["state"] for trial in trials].count("completed") == 2 and len(trials) == 4
     for earlier, trial in zip(before["trials"], trials, strict=False):
-        assert trial.results[: len(earlier["rungs"])] == earlier["rungs"]
+        assert trial["rungs"][: len(earlier["rungs"])] == earlier["rungs"]
 
 
 def test_a_later_format_is_refused(saved):

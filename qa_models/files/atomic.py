@@ -21,11 +21,25 @@ def atomic(target: Path) -> Iterator[Path]:
             if file.is_file():
                 with file.open("rb+") as handle:
                     os.fsync(handle.fileno())
-        if draft.is_dir():
-            remove(target)
-        draft.replace(target)
+        if draft.is_dir() and target.exists():
+            _exchange(draft, target)
+        else:
+            draft.replace(target)
     finally:
         remove(draft)
+
+
+def _exchange(new: Path, target: Path) -> None:
+    """A rename cannot replace a folder, so the old one steps aside, and goes only once the new one stands."""
+    old = new.with_suffix(".replaced")
+    try:
+        target.rename(old)
+        new.rename(target)
+    finally:
+        if target.exists():
+            remove(old)
+        else:
+            old.rename(target)
 
 
 def remove(path: Path) -> None:
@@ -33,6 +47,12 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
+
+
+def remove_drafts(folder: Path) -> None:
+    """Delete what a writer that was killed left behind. No other may be writing there."""
+    for draft in folder.glob(".????????.partial"):
+        remove(draft)
 
 
 def write_text(target: Path, text: str) -> None:

@@ -1,11 +1,14 @@
-"""The verbs that read a search."""
+"""The verbs that read a search. They work while it runs, and from any machine that can reach its folder."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qa_models.errors import InputError
+from qa_models.files.atomic import atomic
 from search.api.arguments import PathLike
+from search.cluster.addresses import is_remote
 from search.store.run_folder import RunFolder
+from search.store.storage import copy
 
 if TYPE_CHECKING:
     import optuna
@@ -15,64 +18,76 @@ if TYPE_CHECKING:
 
 
 def status(folder: PathLike, *, cluster: PathLike | None = None) -> dict[str, Any]:
-    from search.results.status import read_status
+    """A search's `state`, its `trials`, the `best` so far and, once it has finished, its `verdict`.
 
-    return read_status(read_study(folder, cluster))
+    `folder` is the search's `out`. Give `cluster` only if the folder is on a mount that this machine lacks.
+    """
+    from search.results.status import folder_status
+
+    return folder_status(open_folder(folder, cluster)).as_dict()
 
 
 def report(folder: PathLike, *, out: PathLike | None = None, cluster: PathLike | None = None) -> Path:
-    """Write `report.html` and `trials.csv` in the run folder. A remote report is also copied to `out`."""
-    from search.cluster import launch
-    from search.results.report import write_report
-    from search.store.storage import copy
+    """Write `report.html` and `trials.csv` in the run folder, and return the path of a report on this machine.
 
-    study = read_study(folder, cluster, "report")
+    The report is also copied to `out`; a remote one, if no `out` is given, to the working folder.
+    """
+    from search.results.report import write_report
+
+    study = _read_study(folder, cluster, "report")
     written = write_report(study)
-    if out is None and not (study.folder.storage.remote or launch.is_remote(cluster)):
+    if out is None and not (study.folder.storage.remote or is_remote(cluster)):
         return written
     target = Path(out or written.name).expanduser()
+    if target.is_dir():
+        raise InputError(f"{out}: is a folder; name a file to write")
     copy(written, target)
     return target
 
 
 def fetch(folder: PathLike, out: PathLike, *, cluster: PathLike | None = None) -> Path:
-    """Copy a finished search's winner, with its recipe and scores, to a local folder."""
-    from search.store.run_folder import VERDICT
-    from search.store.storage import copy
+    """Copy a search's winner to the new local folder `out`: its `model/`, `recipe.yaml` and `metrics.json`."""
+    from search.store.winner import winner_parts
 
-    target, opened = Path(out).expanduser(), open_folder(folder, cluster, "winner")
+    target, study = Path(out).expanduser(), _read_study(folder, cluster, "winner")
     if target.is_file() or any(target.glob("*")):
         raise InputError(f"{out}: is not empty, and is never overwritten; choose another --out")
-    if opened.read_json(VERDICT) is None:
-        raise InputError(f"{folder}: has no winner yet")
-    copy(opened.storage.pull("best"), target.absolute())
+    parts = winner_parts(study)
+    with atomic(target.absolute()) as draft:
+        for name, path in parts.items():
+            copy(path, draft / name)
     return target
 
 
 def trials_frame(folder: PathLike, *, cluster: PathLike | None = None) -> "pandas.DataFrame":
+    """One row for each trial, best first, with its searched settings and its latest dev scores."""
     import pandas
 
     from search.results.status import trial_rows
 
-    return pandas.DataFrame(trial_rows(read_study(folder, cluster)))
+    return pandas.DataFrame(trial_rows(_read_study(folder, cluster)))
 
 
 def open_study(folder: PathLike, *, cluster: PathLike | None = None) -> "optuna.Study":
-    """A copy of the search's study, for Optuna's own API."""
-    return read_study(folder, cluster).as_optuna()
+    """A copy of the search's study, for Optuna's own API. Its `best_trial` and `best_params` are the winner's.
+
+    A trial's value is its last `f1_auc`, and its steps are percent of its training.
+    """
+    return _read_study(folder, cluster).as_optuna()
 
 
-def read_study(folder: PathLike, cluster: PathLike | None = None, purpose: str = "status") -> "Study":
+def open_folder(where: PathLike, cluster: PathLike | None, purpose: str = "status") -> RunFolder:
+    """The folder itself, or if only the cluster can reach it, a copy of what `purpose` needs."""
+    if is_remote(cluster) and "://" not in str(where):
+        from search.cluster.launch import download
+
+        return download(str(cluster), where, purpose)
+    return RunFolder(where)
+
+
+def _read_study(folder: PathLike, cluster: PathLike | None, purpose: str = "status") -> "Study":
     opened = open_folder(folder, cluster, purpose)
+    _ = opened.manifest  # A wrong folder is refused before Optuna is imported.
     from search.store.study import Study
 
     return Study(opened)
-
-
-def open_folder(where: PathLike, cluster: PathLike | None, purpose: str) -> RunFolder:
-    from search.cluster import launch
-
-    on_head = launch.is_remote(cluster) and "://" not in str(where)
-    folder = launch.download(str(cluster), where, purpose) if on_head else RunFolder(where)
-    _ = folder.manifest
-    return folder

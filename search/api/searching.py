@@ -1,30 +1,44 @@
 """The verbs that run a search."""
 
-import os
 import time
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from search.api.arguments import Overrides, PathLike, given_data, show_progress
+from qa_models.errors import InputError
+from search.api.arguments import ColumnNames, Data, NoAnswerTexts, Overrides, PathLike, given_data, show_progress
 from search.api.results import open_folder, status
-from search.store.run_folder import Options, RunFolder
-from search.strategy.plan import parse_duration
+from search.cluster.addresses import is_remote, ray_address
+from search.store.manifest import Options
+from search.store.run_folder import RunFolder
+from search.strategy.durations import parse_duration
 
 if TYPE_CHECKING:
-    pass
+    import optuna
+    import ray.tune
+
+    from qa_models.scoring.metrics import GradedAnswer
+    from search.engine.callbacks import Callback
+    from search.plugins import Given
+    from search.strategy.scheduler import Scheduler
 
 
 def run(
     space: PathLike,
     out: PathLike,
     *,
-    train: PathLike | None = None,
-    dev: PathLike | None = None,
-    test: PathLike | None = None,
-    dataset: str | None = None,
+    train: Data | None = None,
+    dev: Data | None = None,
+    test: Data | None = None,
+    dataset: Data | None = None,
+    columns: ColumnNames = None,
+    no_answer: NoAnswerTexts = None,
     trials: int | None = None,
     budget: str | float | None = None,
     set: Overrides = None,
-    sampler: str = "tpe",
+    metric: "str | Callable[[GradedAnswer], float]" = "f1",
+    sampler: "str | optuna.samplers.BaseSampler" = "tpe",
+    scheduler: "str | Scheduler" = "asha",
+    callbacks: "Sequence[str | Callback | ray.tune.Callback] | None" = None,
     seed: int = 0,
     seeds: int | None = None,
     warm_start: PathLike | None = None,
@@ -34,31 +48,65 @@ def run(
     gpus_per_trial: float | None = None,
     checkpoint_every: str | float = "5m",
 ) -> dict[str, Any]:
-    """Search a space, and return its `status`. A job that is sent to a cluster returns once it has begun."""
+    """Search a space of settings, and leave the best model in `out/best/model`.
+
+    Args:
+        space: A built-in name, as `list_built_in` gives them, or a YAML file.
+        out: A new folder, or s3://...
+        train, dev, test: Labelled questions: a file, a DataFrame, a Dataset or a list of dicts.
+            Those of dev and test that are not given are split off.
+        dataset: A Hub data set, in place of those three.
+        columns, no_answer: The data's own column names, and its text for "no answer".
+        trials: How many configurations to try.
+        budget: Time on the clock, as "2h" or in seconds. With `trials` too, the first to run out ends the search.
+        set: Settings that replace the space's, as a mapping or as KEY=VALUE texts.
+        metric: What picks the winner: "f1", "exact", or a function of a `GradedAnswer`.
+        sampler: "tpe", "random", "grid", or any Optuna sampler.
+        scheduler: "asha", or a `Scheduler`.
+        callbacks: `Callback`s, or Ray Tune's logger callbacks. Like the three above, each may be an import path.
+        seed: Seeds the sampler.
+        seeds: How many seeds each of the best two is trained with. By default the search's size decides.
+        warm_start: An earlier search to learn from.
+        cluster: A cluster's YAML file, or a Ray address.
+        workers, threads, gpus_per_trial: The most trials at once, and what each one gets.
+        checkpoint_every: The most work that a crash may lose.
+
+    Returns:
+        The search's `status`. One that is sent to a cluster returns once it has begun, with its `job` and `state`.
+
+    Raises:
+        InputError: The input is wrong. `out` can be used again.
+        SearchFailed: The search cannot go on for another reason. It can be resumed.
+    """
     began = time.monotonic()
-    from search.cluster import launch
+    from search import driver, plugins
     from search.space.documents import parse_overrides
-    from search.store import definition
+    from search.store import claim, definition
 
     show_progress()
     seconds = None if budget is None else parse_duration(budget)
-    every = parse_duration(checkpoint_every, "checkpoint-every")
-    options = Options(trials, seconds, sampler.lower(), seed, seeds, workers, threads, gpus_per_trial, every)
+    options = Options(trials, seconds, seed=seed, seeds=seeds, workers=workers, threads=threads)
+    options.gpus_per_trial = gpus_per_trial
+    options.checkpoint_seconds = parse_duration(checkpoint_every, "checkpoint-every")
     definition.check_options(options)
-    folder = None if launch.is_remote(cluster) else RunFolder(out)
+    given = plugins.Given(sampler, scheduler, metric, callbacks or ())
+    options = plugins.with_names(options, given)
+    plugins.make_parts(options, _by_name(given) if is_remote(cluster) else given)  # Refuses one that cannot be made.
+    folder = None if is_remote(cluster) else RunFolder(out)
     if folder:
-        definition.refuse_used(folder.storage)
-    data = given_data(train, dev, test, dataset)
+        claim.refuse_used(folder)
+    data = given_data(train, dev, test, dataset, columns, no_answer)
     manifest, splits = definition.define_search(space, data, parse_overrides(set), options, warm_start)
     if folder is None:
-        return launch.run(str(cluster), out, manifest, splits)
-    from search.engine.driver import drive
+        from search.cluster import launch
 
-    def write() -> None:
-        definition.refuse_used(folder.storage)
-        definition.write_search(folder, manifest, splits, portable=bool(_address(cluster)))
+        return launch.run(str(cluster), out, manifest, splits).as_outcome()
+    address = ray_address(cluster)
 
-    drive(folder, _address(cluster), write, began, new=True)
+    def write(claimed: RunFolder) -> None:
+        definition.write_search(claimed, manifest, splits, portable=address is not None)
+
+    driver.start(folder, write, driver.Launch(address, given, began))
     return status(out)
 
 
@@ -70,33 +118,42 @@ def resume(
     cluster: PathLike | None = None,
     workers: int | None = None,
     gpus_per_trial: float | None = None,
+    metric: "Callable[[GradedAnswer], float] | None" = None,
+    sampler: "optuna.samplers.BaseSampler | None" = None,
+    scheduler: "Scheduler | None" = None,
+    callbacks: "Sequence[Callback | ray.tune.Callback] | None" = None,
 ) -> dict[str, Any]:
-    """Continue or extend a search. `trials` and `budget` are totals, and replace both earlier limits."""
+    """Continue an interrupted search, or extend any search, and return its `status`.
+
+    `trials` and `budget` are totals for the whole search, and either replaces both earlier limits.
+    The parts that `run` was given are made again from their import paths. Pass again those that
+    cannot be imported, such as a lambda, and callbacks that were given as objects.
+    """
     began = time.monotonic()
-    from search.cluster import launch
-    from search.store import definition
+    from search import driver, plugins
+    from search.store import definition, sources
 
     show_progress()
     seconds = None if budget is None else parse_duration(budget)
-    given = {"workers": workers, "gpus_per_trial": gpus_per_trial}
-    changes: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
-    if trials is not None or budget is not None:
-        changes |= {"trials": trials, "budget": seconds}
-    definition.check_options(Options(**changes))
-    if launch.is_remote(cluster):
-        definition.refuse_changes(open_folder(folder, cluster, "status").manifest)
-        return launch.resume(str(cluster), folder, changes)
-    from search.engine.driver import drive
+    changes = definition.Changes(trials, seconds, workers, gpus_per_trial)
+    definition.check_options(changes.applied_to(Options()))
+    given = plugins.Given(sampler, scheduler, metric, callbacks or ())
+    if is_remote(cluster):
+        from search.cluster import launch
 
+        if given != plugins.Given():
+            raise InputError("on a cluster, a search is resumed with the parts that its folder names")
+        sources.refuse_changes(open_folder(folder, cluster).manifest)
+        return launch.resume(str(cluster), folder, changes).as_outcome()
     opened = RunFolder(folder)
-    definition.refuse_changes(opened.manifest)
-    address = _address(cluster)
-    drive(opened, address, lambda: definition.update_search(opened, changes, bool(address)), began, new=False)
+    sources.refuse_changes(opened.manifest)
+    plugins.refuse_other_parts(opened.manifest.options, given)
+    driver.resume(opened, changes, driver.Launch(ray_address(cluster), given, began))
     return status(folder)
 
 
 def list_built_in() -> dict[str, dict[str, str]]:
-    """The built-in spaces and recipes, each with its description."""
+    """The names of the built-in `spaces` and `recipes`, each with its description."""
     from qa_models.files.yaml_text import read_yaml
     from search.space.built_in import built_in
 
@@ -106,6 +163,8 @@ def list_built_in() -> dict[str, dict[str, str]]:
     }
 
 
-def _address(cluster: PathLike | None) -> str | None:
-    address = str(cluster or os.environ.get("RAY_ADDRESS") or "local")
-    return None if address == "local" else address
+def _by_name(given: "Given") -> "Given":
+    """Objects do not travel to a cluster's head, which makes each part from its name."""
+    if not all(isinstance(callback, str) for callback in given.callbacks):
+        raise InputError("callbacks: for a cluster, give each as an import path, such as file.py:Name")
+    return type(given)()

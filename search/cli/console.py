@@ -1,28 +1,54 @@
-"""Printing. Users' text is always printed as text, never as markup or control codes."""
+"""Writing to the terminal. Users' text is always printed as text, never as markup or control codes."""
 
+import errno
 import logging
+import os
 import re
-from collections.abc import Iterable, Sequence
+import sys
+from collections.abc import Callable
+from typing import IO, Any, cast
 
-from rich import box
 from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
-from search.results.sentences import params_text, role_text
-from search.strategy.trials import RUNG_SCORE, Trial
 
-results = Console(markup=False, highlight=False, emoji=False)
-errors = Console(stderr=True, markup=False, highlight=False, emoji=False)
+class _Stream:
+    """Standard output or error. Once its terminal has closed, or its reader has left, what is written is dropped."""
 
-_COLOURS = {"running": "cyan", "completed": "green", "diverged": "yellow", "failed": "red", "stopped": "dim"}
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __getattr__(self, attribute: str) -> Any:
+        return getattr(getattr(sys, self._name), attribute)
+
+    def write(self, text: str) -> None:
+        self._unless_gone(lambda stream: stream.write(text))
+
+    def flush(self) -> None:
+        self._unless_gone(lambda stream: stream.flush())
+
+    def _unless_gone(self, action: Callable[[IO[str]], object]) -> None:
+        stream = getattr(sys, self._name)
+        try:
+            action(stream)
+        except OSError as error:
+            if error.errno not in (errno.EIO, errno.EPIPE):
+                raise
+            with open(os.devnull, "w") as nowhere:  # Python's own last flush then succeeds too.
+                os.dup2(nowhere.fileno(), stream.fileno())
+
+
+def _console(stream: str) -> Console:
+    return Console(file=cast(IO[str], _Stream(stream)), markup=False, highlight=False, emoji=False)
+
+
+results, errors = _console("stdout"), _console("stderr")
 
 
 def say(text: str, console: Console = results) -> None:
-    console.print(_printable(text), soft_wrap=True)
+    console.print(printable(text), soft_wrap=True)
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", " ", text)
 
 
@@ -38,44 +64,3 @@ def show_progress() -> None:
         log.addHandler(_Handler())
         log.propagate = False
         log.setLevel(log.level or logging.INFO)
-
-
-def table(header: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> Table:
-    """Only the last column wraps. The others go to Rich as one, since it takes 60 µs to lay out each cell."""
-    lines = [[Text(_printable(cell)) if isinstance(cell, str) else cell for cell in row] for row in (header, *rows)]
-    widths = [max(cell.cell_len for cell in column) for column in zip(*lines, strict=True)]
-    for line in lines:
-        for cell, width in zip(line[:-1], widths, strict=False):
-            cell.align("left", width)
-    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    (leading, last), *body = [(Text("   ").join(line[:-1]), line[-1]) for line in lines]
-    grid.add_column(leading, no_wrap=True)
-    grid.add_column(last, overflow="fold")
-    for row in body:
-        grid.add_row(*row)
-    return grid
-
-
-def show_table(grid: Table) -> None:
-    """Off a terminal, each row stays on one line."""
-    console = results if results.is_terminal else Console(width=10_000)
-    with console.capture() as captured:
-        console.print(grid)
-    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
-
-
-def trials_table(trials: Iterable[Trial]) -> Table:
-    scores = (RUNG_SCORE, "span_f1", "best_f1")
-    return table(
-        ["trial", "state", "trained", *scores, "settings"],
-        (
-            [
-                str(trial.number),
-                Text(trial.state, _COLOURS.get(trial.state, "")),
-                f"{trial.done:.0%}",
-                *(f"{trial.metrics[name]:.1f}" if trial.metrics else "" for name in scores),
-                role_text(trial) or params_text(trial.params),
-            ]
-            for trial in trials
-        ),
-    )

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from qa_models.errors import Diverged, InputError
+from qa_models.errors import Diverged, InputError, Unavailable
 from search.cli import model_commands, search_commands
 from search.errors import SearchFailed
 
@@ -29,6 +29,6 @@ def main() -> None:
         signal.signal(number, signal.default_int_handler)
     try:
         app()  # Typer turns an interrupt into status 130.
-    except (InputError, SearchFailed, Diverged, OSError) as error:
+    except (InputError, SearchFailed, Diverged, Unavailable, OSError) as error:
         say(f"qasearch: {error}", errors)
         sys.exit(2 if isinstance(error, InputError) else 1)

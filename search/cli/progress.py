@@ -1,68 +1,70 @@
-"""Showing a running search: a live table on a terminal, and an occasional line elsewhere."""
+"""Showing a running search: a live table on a terminal, and a line for each result elsewhere."""
 
 import logging
-import math
 import time
 from collections import Counter
-from typing import Self
 
 from rich.console import Group
 from rich.live import Live
 from rich.text import Text
 
-from search.cli.console import errors, trials_table
-from search.engine.coordinator import Coordinator
-from search.strategy import asha
-from search.strategy.plan import show_duration
+from search.cli.console import errors, printable
+from search.cli.tables import trials_table
+from search.engine.callbacks import Callback, Progress, SearchInfo
+from search.results.sentences import trial_line
+from search.strategy.durations import show_duration
 from search.strategy.ranking import standings
+from search.strategy.trials import Trial
+from search.strategy.verdict import Verdict
 
 log = logging.getLogger("qasearch")
 
-LINE_SECONDS = 60.0
+LINE_SECONDS = 60.0  # between summaries, where there is no live table
 
 
-class Progress:
-    def __init__(self, coordinator: Coordinator) -> None:
-        self.coordinator, self.shown = coordinator, time.monotonic()
+class Terminal(Callback):
+    def __init__(self) -> None:
         watched = errors.is_terminal and log.isEnabledFor(logging.INFO)
         self.live = Live(console=errors, auto_refresh=False, transient=True) if watched else None
+        self.summarised = time.monotonic()
 
-    def __enter__(self) -> Self:
+    def on_search_start(self, search: SearchInfo) -> None:
+        self.search = search
         if self.live:
             self.live.start()
-            log.addFilter(_not_in_table)
-        return self
 
-    def __exit__(self, *_: object) -> None:
+    def on_trial_pause(self, trial: Trial) -> None:
+        if not self.live:
+            log.info(trial_line(trial, self.search.objective))
+
+    def on_trial_end(self, trial: Trial) -> None:
+        if trial.bad or (trial.state == "completed" and not self.live):
+            log.info(trial_line(trial, self.search.objective))
+
+    def on_tick(self, progress: Progress) -> None:
+        trials = self.search.trials
         if self.live:
-            log.removeFilter(_not_in_table)
+            running = [trial for trial in trials if trial.state == "running"]
+            rows = running + [trial for trial in standings(trials) if trial.state != "running"]
+            table = trials_table(rows[: max(3, (errors.height - 6) // 2)], self.search.objective)
+            self.live.update(Group(table, Text(printable(self._summary(progress)), "bold")), refresh=True)
+        elif time.monotonic() - self.summarised >= LINE_SECONDS:
+            self.summarised = time.monotonic()
+            log.info(self._summary(progress))
+
+    def on_search_end(self, verdict: Verdict | None) -> None:
+        if self.live:
             self.live.stop()
 
-    def refresh(self) -> None:
-        if time.monotonic() - self.shown < (1 if self.live else LINE_SECONDS):
-            return
-        self.shown, trials = time.monotonic(), self.coordinator.trials
-        if not self.live:
-            log.info(self._summary())
-            return
-        running = [trial for trial in trials if trial.state == "running"]
-        rows = running + [trial for trial in standings(trials) if trial.state != "running"]
-        table = trials_table(rows[: max(3, (errors.height - 6) // 2)])
-        self.live.update(Group(table, Text(self._summary(), "bold")), refresh=True)
-
-    def _summary(self) -> str:
-        coordinator, trials = self.coordinator, self.coordinator.trials
-        counts = Counter(trial.state for trial in trials)
+    def _summary(self, progress: Progress) -> str:
+        counts = Counter(trial.state for trial in self.search.trials)
         parts = [", ".join(f"{count} {state}" for state, count in counts.items()) or "starting"]
-        if coordinator.waiting and not coordinator.active:
-            parts.append("waiting for a worker")
-        parts.append(f"{show_duration(coordinator.elapsed)} so far")
-        if coordinator.plan and any(trial.cost for trial in trials):
-            left = asha.seconds_left(trials, coordinator.plan, coordinator.left())
-            if left < math.inf:
-                parts.append(f"about {show_duration(max(left, 0))} left")
+        parts.append(f"{show_duration(progress.elapsed)} so far")
+        if progress.over_budget:
+            has_finalist = any(trial.is_finalist for trial in self.search.trials)
+            parts.append(f"over the budget, {'scoring the best' if has_finalist else 'to finish one trial'}")
+        if progress.seconds_to_go is not None and progress.seconds_to_go >= 1:
+            parts.append(f"about {show_duration(progress.seconds_to_go)} left")
+        if progress.waiting_for:
+            parts.append(f"waiting: {progress.waiting_for}")
         return "; ".join(parts)
-
-
-def _not_in_table(record: logging.LogRecord) -> bool:
-    return not getattr(record, "in_table", False)

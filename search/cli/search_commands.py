@@ -8,11 +8,13 @@ from search.api import results, searching
 from search.cli.options import (
     Budget,
     Cluster,
+    Columns,
     Dataset,
     Dev,
     Folder,
     Gpus,
     Json,
+    NoAnswer,
     Set,
     Test,
     Threads,
@@ -40,10 +42,20 @@ def run(
     dev: Dev = None,
     test: Test = None,
     dataset: Dataset = None,
+    columns: Columns = None,
+    no_answer: NoAnswer = None,
     trials: Trials = None,
     budget: Budget = None,
     set: Set = None,
-    sampler: Annotated[str, Option(metavar="NAME", help="tpe, random or grid.")] = "tpe",
+    metric: Annotated[str, Option(metavar="NAME", help="Picks the winner: f1, exact or file.py:function.")] = "f1",
+    sampler: Annotated[
+        str, Option(metavar="NAME", help="tpe, random, grid or an Optuna sampler's import path.")
+    ] = "tpe",
+    scheduler: Annotated[str, Option(metavar="NAME", help="asha or file.py:Class.")] = "asha",
+    callbacks: Annotated[
+        list[str] | None,
+        Option("--callback", metavar="NAME", help="file.py:Class, to watch the search; may be repeated."),
+    ] = None,
     seed: Annotated[int, Option(metavar="N", help="Seeds the sampler.")] = 0,
     seeds: Annotated[int | None, Option(metavar="N", help="For each of the best two. Default: by budget.")] = None,
     warm_start: Annotated[str | None, Option(metavar="DIR", help="An earlier search to learn from.")] = None,
@@ -74,9 +86,9 @@ def _show_outcome(outcome: dict[str, Any], folder: str, cluster: str | None) -> 
     from search.cli import summaries
 
     if "job" in outcome:
-        summaries.launched(outcome["job"], folder, str(cluster))
+        summaries.show_launched(outcome["job"], folder, str(cluster))
     else:
-        summaries.search(results.read_study(folder), folder, most=20)
+        summaries.show_search(results.open_folder(folder, None), folder, most=20)
 
 
 @commands.command(epilog=examples("status runs/char", "status s3://BUCKET/verifier --json"))
@@ -87,7 +99,7 @@ def status(folder: Folder, as_json: Json = False, cluster: Cluster = None) -> No
     else:
         from search.cli import summaries
 
-        summaries.search(results.read_study(folder, cluster), folder)
+        summaries.show_search(results.open_folder(folder, cluster), folder)
 
 
 @commands.command(epilog=examples("report runs/char", "report s3://BUCKET/verifier --out verifier.html"))

@@ -1,48 +1,69 @@
-"""What the commands print."""
+"""What the commands print of a search."""
 
 import shlex
-from typing import TYPE_CHECKING
+import time
 
-from search.cli.console import say, show_table, table, trials_table
+from search.cli.console import say
+from search.cli.tables import show_table, table, trials_table
+from search.results.papers import papers_table
 from search.results.sentences import next_commands, params_text, verdict_lines
-from search.store.run_folder import REPORT
-from search.strategy.plan import show_duration
+from search.results.status import Status, folder_status
+from search.store.run_folder import REPORT, RunFolder
+from search.strategy.durations import show_duration
+from search.strategy.objective import RUNG_SCORE
 from search.strategy.ranking import standings
 
-if TYPE_CHECKING:
-    from search.store.study import Study
+SHOWN_FAILURES = 5
 
 
-def search(study: "Study", folder: str, most: int | None = None) -> None:
-    from search.results.papers import papers_table
-    from search.results.status import read_status
+def show_search(folder: RunFolder, typed: str, most: int | None = None) -> None:
+    """`typed` is the folder as the user named it, and `most` the trials to show."""
+    status, typed = folder_status(folder), typed.rstrip("/")
+    if status.space is None:
+        say(f"The search never began: {status.error}" if status.error else "The search is being set up.")
+        return
+    say(f"{status.space} on {status.data}: {status.state} after {show_duration(status.elapsed)}\n")
+    _show_trials(status, most)
+    if papers := papers_table(folder.manifest, status.trials):
+        say("")
+        show_table(table(papers.header, papers.rows))
+        say(papers.caveat)
+    say("")
+    _show_troubles(status)
+    if status.verdict:
+        say("\n".join(verdict_lines(status.verdict)))
+        say(f"\nThe report is {typed}/{REPORT}. Next:\n  " + "\n  ".join(next_commands(typed, status.verdict)))
+        return
+    if best := status.best:
+        say(f"Best so far: trial {best.number}  {params_text(best.params)}")
+    if status.error:
+        say(f"It stopped because {status.error}")
+    if status.state != "running":
+        say(f"Continue it with: qasearch resume {shlex.quote(typed)}")
 
-    status, folder = read_status(study), folder.rstrip("/")
-    say(f"{status['space']} on {status['data']}: {status['state']} after {show_duration(status['elapsed'])}\n")
-    ranked = standings(study.trials)
-    show_table(trials_table(ranked[:most] + [trial for trial in study.trials if trial.role != "search"]))
+
+def _show_trials(status: Status, most: int | None) -> None:
+    ranked, objective = standings(status.trials), status.objective
+    show_table(trials_table(ranked[:most] + [trial for trial in status.trials if trial.role != "search"], objective))
     if most and len(ranked) > most:
         say(f"and {len(ranked) - most} more, in `qasearch status`")
-    if papers := papers_table(study):
-        say("")
-        show_table(table(*papers[:2]))
-        say(papers[2])
-    say("")
-    for trial in [trial for trial in study.trials if trial.state == "failed"][:5]:
+    say(
+        f"\nOn the dev questions: {RUNG_SCORE} decides which trials go on, span_f1 is F1 when made to answer,"
+        f"\nand {objective.deciding_score} is {objective.label} when allowed to abstain, which picks the winner."
+    )
+
+
+def _show_troubles(status: Status) -> None:
+    for trial in [trial for trial in status.trials if trial.state == "failed"][:SHOWN_FAILURES]:
         say(f"Trial {trial.number} failed: {trial.error}")
-    if verdict := status["verdict"]:
-        say("\n".join(verdict_lines(verdict)))
-        say(f"\nThe report is {folder}/{REPORT}. Next:\n  " + "\n  ".join(next_commands(folder, verdict)))
-        return
-    if best := status["best"]:
-        say(f"Best so far: trial {best['number']}  {params_text(best['params'])}")
-    if status["error"]:
-        say(f"It stopped because {status['error']}")
-    if status["state"] != "running":
-        say(f"Continue it with: qasearch resume {shlex.quote(folder)}")
+    if past := [outage for outage in status.outages if outage is not status.waiting]:
+        waited = show_duration(sum(outage.seconds for outage in past))
+        say(f"It waited {waited} for its surroundings, last because: {past[-1].cause}")
+    if outage := status.waiting:
+        say(f"It has been waiting for {show_duration(time.time() - outage.began)}, and keeps trying: {outage.cause}")
 
 
-def launched(job: str, folder: str, cluster: str) -> None:
+def show_launched(job: str, folder: str, cluster: str) -> None:
     where = shlex.join([folder] if "://" in folder else [folder, "--cluster", cluster])
     say(f"The search is running as the Ray job {job}, and no longer needs this machine. Next:")
     say(f"  qasearch status {where}\n  qasearch report {where}\n  qasearch fetch {where} --out winner")

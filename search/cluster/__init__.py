@@ -1,1 +1,1 @@
-"""Reaching a cluster from a laptop."""
+"""All that knows Ray: its session, the Tune executor, placement, and launching from a laptop."""

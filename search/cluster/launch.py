@@ -4,7 +4,6 @@ With a cluster's YAML file everything goes over the launcher's own SSH connectio
 opened and the cluster's token never leaves the head.
 """
 
-import json
 import shlex
 import subprocess
 import sys
@@ -13,36 +12,29 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from qa_models.errors import InputError
+from search.cluster.jobs_api import submit
+from search.cluster.messages import NEW_SEARCH, Answer, Request
 from search.errors import SearchFailed
-from search.store.run_folder import Manifest, RunFolder
+from search.store.definition import Changes, write_search
+from search.store.manifest import Manifest
+from search.store.run_folder import RunFolder
 from search.store.storage import Storage, storage_uri
 
 if TYPE_CHECKING:
     from qa_models.data.splits import Splits
 
-ANSWER = "qasearch-answer "  # begins the line on which the head answers
 
-
-def is_remote(cluster: str | Path | None) -> bool:
-    """Whether the driver runs there, and not here."""
-    name = str(cluster or "")
-    return name.startswith(("http://", "https://")) or name.lower().endswith((".yaml", ".yml"))
-
-
-def run(cluster: str, out: str | Path, manifest: Manifest, splits: "Splits") -> dict[str, Any]:
-    from search.store.definition import write_search
-
-    uri = _remote_uri(out)
-    with _parcel({"out": uri}) as parcel:
-        write_search(RunFolder(parcel / "new"), manifest, splits, portable=True)
+def run(cluster: str, out: str | Path, manifest: Manifest, splits: "Splits") -> Answer:
+    with _parcel(Request(_remote_uri(out))) as parcel:
+        write_search(RunFolder(parcel / NEW_SEARCH), manifest, splits, portable=True)
         return _submit(cluster, parcel)
 
 
-def resume(cluster: str, folder: str | Path, changes: dict[str, Any]) -> dict[str, Any]:
-    with _parcel({"out": _remote_uri(folder), "changes": changes}) as parcel:
+def resume(cluster: str, folder: str | Path, changes: Changes) -> Answer:
+    with _parcel(Request(_remote_uri(folder), changes)) as parcel:
         return _submit(cluster, parcel)
 
 
@@ -51,7 +43,7 @@ def download(cluster: str, folder: str | Path, purpose: str) -> RunFolder:
     if "://" in cluster:
         raise InputError(f"{folder}: to read a search through a Jobs address, keep it in s3://...")
     scratch = tempfile.TemporaryDirectory(prefix="qasearch-")
-    there = _on_head(cluster, "pack", _remote_uri(folder), purpose)["folder"]
+    there = _on_head(cluster, "pack", _remote_uri(folder), purpose).folder or ""
     try:
         _ray("rsync-down", cluster, f"{there}/", f"{scratch.name}/")
     finally:
@@ -68,32 +60,25 @@ def _remote_uri(where: str | Path) -> str:
 
 
 @contextmanager
-def _parcel(request: dict[str, Any]) -> Iterator[Path]:
+def _parcel(request: Request) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="qasearch-") as folder:
-        (Path(folder) / "request.json").write_text(json.dumps(request))
+        request.write(Path(folder))
         yield Path(folder)
 
 
-def _submit(cluster: str, parcel: Path) -> dict[str, Any]:
+def _submit(cluster: str, parcel: Path) -> Answer:
     if "://" in cluster:
-        from search.cluster.head import submit
-
-        return _checked(submit(cluster, parcel, upload=True))
+        return submit(cluster, parcel, upload=True).checked()
     there = f"/tmp/qasearch-{uuid.uuid4().hex}"
     _ray("rsync-up", cluster, f"{parcel}/", f"{there}/")
     return _on_head(cluster, "submit", there)
 
 
-def _on_head(cluster: str, *arguments: str) -> dict[str, Any]:
-    # `ray exec` turns every failure into status 1, so the answer comes back as a line of JSON.
+def _on_head(cluster: str, *arguments: str) -> Answer:
     printed = _ray("exec", cluster, shlex.join(["python", "-m", "search.cluster.head", *arguments]))
-    return _checked(json.loads(printed.rpartition(ANSWER)[2].splitlines()[0]))
-
-
-def _checked(answer: dict[str, Any]) -> dict[str, Any]:
-    if "error" in answer:
-        raise (InputError if answer["status"] == 2 else SearchFailed)(answer["error"])
-    return answer
+    if (answer := Answer.found_in(printed)) is None:
+        raise SearchFailed(f"the head gave no answer; is qasearch installed there?\n{printed[-2000:]}")
+    return answer.checked()
 
 
 def _ray(command: str, cluster: str, *arguments: str) -> str:

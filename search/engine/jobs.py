@@ -1,43 +1,91 @@
 """What the driver asks of a worker, and what it hears back."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from search.strategy.trials import MemoryRetry, Settings
+
+if TYPE_CHECKING:
+    from qa_models.scoring.metrics import Metric
+
+Kind = Literal[
+    "check",  # Fetch an encoder or vectors, and refuse what cannot work.
+    "warm_up",  # Import the libraries and read the data, while other workers check.
+    "time",  # Measure what a training costs.
+    "train",  # Take a trial to its next rung.
+    "test",  # Score a finalist on the test questions.
+]
+
+Outcome = Literal[
+    # A job gives any number of these two, and then one of the others.
+    "progress",
+    "waiting",  # The surroundings have failed, and the worker will try again.
+    "done",
+    # The job's own faults:
+    "diverged",
+    "out_of_memory",
+    "refused",  # Its settings cannot work.
+    "error",
+    # Faults that no waiting will mend, and that every job would meet:
+    "unusable_folder",  # The worker cannot find the search, or its data has changed.
+    "unwritable_folder",
+]
+
+
+@dataclass(frozen=True)
+class WorkerSetup:
+    """All that a worker is told of a search. The rest is in the run folder."""
+
+    uri: str
+    search_id: str
+    metric: "Metric | None" = None  # if it was given as a function, which the folder may not hold
 
 
 @dataclass(eq=False)
 class Job:
-    # check: fetch and validate an encoder or vectors; time: measure a training's cost;
-    # train: take a trial to its next rung; test: score a finalist on the test questions
-    kind: Literal["check", "time", "train", "test"]
-    settings: dict[str, Any]
-    trial: int = -1
-    share: float = 1.0
-    scored: int | None = None
+    kind: Kind
+    settings: Settings = field(default_factory=dict)
+    trial: int | None = None
+    share: float = 1.0  # of the training, at which to stop
+    scored: int | None = None  # dev questions to score there; None is all of them
     span_model: int | None = None  # the trial that trained it
-    out_of_memory: int = 0  # 1: give it a whole GPU; from 2: halve its micro-batches each time
+    known_to_load: Settings | None = None  # a recipe with the same encoder or vectors, which passed its check
+    out_of_memory: MemoryRetry = MemoryRetry()
     paused_at: float | None = None  # the rung that it is promoted from, if no worker has taken it further
     gpus: float = 0.0
     threads: int = 1
-    losses: int = 0  # workers that it has lost without saving any progress
+    deaths_since_checkpoint: int = 0  # of its workers
+    hangs_since_checkpoint: int = 0
+
+    def __str__(self) -> str:
+        names = {"check": "a check of the space", "warm_up": "a worker's start", "time": "the timing of a recipe"}
+        return names.get(self.kind, f"trial {self.trial}")
+
+
+class Sample(NamedTuple):
+    question: str
+    gold: str
+    prediction: str
 
 
 @dataclass
 class Report:
-    """A job gives any number of these with the outcome "progress", then one with another."""
+    """What a worker has done since its last report."""
 
-    outcome: Literal["progress", "done", "diverged", "out_of_memory", "error", "input", "storage"] = "progress"
-    seconds: float = 0.0  # of the worker's time, since the last report
-    times: dict[str, float] = field(default_factory=dict)  # of which
+    outcome: Outcome = "progress"
+    seconds: float = 0.0  # of the worker's time
+    times: dict[str, float] = field(default_factory=dict)  # of which: training, rung and final scoring
     began: float = 0.0  # the share of the schedule done before these seconds of training, and after
     done: float = 0.0
-    closing: float = 0.0
+    closing: float = 0.0  # seconds to score and save the finished model, measured or estimated
+    next_report_in: float = 0.0  # seconds, as far as the worker can tell
     questions_seen: int = 0
     saved: bool = False  # whether it has just written a checkpoint
-    curves: dict[str, float] = field(default_factory=dict)
-    scores: dict[str, float] = field(default_factory=dict)
-    samples: list[tuple[str, str, str]] = field(default_factory=list)  # question, gold answer, prediction
-    memory: float | None = None
+    curves: dict[str, float] = field(default_factory=dict)  # losses, learning rate and speed
+    scores: dict[str, float] = field(default_factory=dict)  # on dev, at a rung
+    samples: list[Sample] = field(default_factory=list)
+    memory: float | None = None  # the peak share of a GPU's
     weights: int = 0
     node: str = ""
+    notes: list[str] = field(default_factory=list)  # for the user
     error: str = ""
-    traceback: str = ""

@@ -9,7 +9,8 @@ from typing import Any
 from search.results.analysis import Effect
 from search.results.error_analysis import Errors
 from search.results.sentences import params_text, value_text
-from search.strategy.trials import RUNG_SCORE, Trial
+from search.strategy.objective import RUNG_SCORE
+from search.strategy.trials import Trial
 
 Figure = dict[str, Any]
 BLUE, ORANGE, GREY, RED, GREEN = "#2563eb", "#d97706", "#94a3b8", "#dc2626", "#059669"
@@ -57,7 +58,7 @@ def learning_curves(trials: Sequence[Trial], best: Trial | None) -> Figure:
             point
             for t in members
             for point in [
-                *((100 * r["share"], r[RUNG_SCORE], _label(t)) for r in t.results),
+                *((100 * r.share, r.rung_score, _label(t)) for r in t.results),
                 (None, None, ""),
             ]
         ]
@@ -72,10 +73,9 @@ def best_by_compute(trials: Sequence[Trial]) -> Figure:
     """One line for each rung, since scores from different rungs do not compare."""
     events = []
     for trial in trials:
-        before = [0.0, *(result["seconds"] for result in trial.results)]
+        before = [0.0, *(result.seconds for result in trial.results)]
         events += [
-            (r["elapsed"], r["seconds"] - b, r["share"], r[RUNG_SCORE])
-            for r, b in zip(trial.results, before, strict=False)
+            (r.elapsed, r.seconds - b, r.share, r.rung_score) for r, b in zip(trial.results, before, strict=False)
         ]
     events.sort()
     spent = list(accumulate(seconds / 60 for _, seconds, _, _ in events))

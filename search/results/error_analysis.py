@@ -70,7 +70,7 @@ def _example(question: Question, candidate: Candidate) -> Example:
     for start, end in pairwise(cuts):
         text, marks = question.context[start:end], [name for name, (a, b) in spans.items() if a <= start < b]
         if not marks and len(text) > 2 * AROUND:
-            text = text[: AROUND * (start > 0)] + " … " + (text[-AROUND:] if end < cuts[-1] else "")
+            text = (text[:AROUND] if start > 0 else "") + " … " + (text[-AROUND:] if end < cuts[-1] else "")
         pieces.append((text, " ".join(marks)))
     answer = question.answers[0].text if question.answers else ""
     return Example(question.text, answer, candidate.text, candidate.no_answer_probability, pieces)

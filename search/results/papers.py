@@ -1,18 +1,27 @@
 """Our figures beside those that a list of recipes was published with."""
 
-from search.store.study import Study
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from search.store.manifest import Manifest
+from search.strategy.trials import Trial
 
 COLUMNS = ("exact", "f1", "avna", "no_answer_precision", "no_answer_recall")
 
 
-def papers_table(study: Study) -> tuple[list[str], list[list[str]], str] | None:
-    """The header, the rows and a caveat; None unless the space is a list with published figures."""
-    manifest = study.folder.manifest
-    published = manifest.space["paper"]
+class PapersTable(NamedTuple):
+    header: list[str]
+    rows: list[list[str]]
+    caveat: str
+
+
+def papers_table(manifest: Manifest, trials: Sequence[Trial]) -> PapersTable | None:
+    """None unless the space is a list of recipes with published figures."""
+    published = manifest.space.paper
     if not published:
         return None
     rows = []
-    for trial in study.trials:
+    for trial in trials:
         if trial.role == "search":
             theirs = published[trial.params["recipe"]] or {}
             ours = {name: f"{value:.1f}" for name, value in trial.metrics.items()}
@@ -23,6 +32,6 @@ def papers_table(study: Study) -> tuple[list[str], list[list[str]], str] | None:
     caveat = "Dev scores at the untuned threshold, with the paper's figure in brackets."
     if not manifest.official:
         caveat += f" The data ({manifest.data}) is not the papers', so this is no reproduction of them."
-    if manifest.space["overrides"].strip() != "{}":
+    if manifest.space.overrides.strip() != "{}":
         caveat += " Some settings were changed from the papers'."
-    return ["recipe", *COLUMNS, "span_f1", "the paper's figure is"], rows, caveat
+    return PapersTable(["recipe", *COLUMNS, "span_f1", "the paper's figure is"], rows, caveat)

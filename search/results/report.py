@@ -1,42 +1,42 @@
 """The report: one HTML file that needs no network, and the trials as CSV beside it."""
 
 import csv
+import io
 from pathlib import Path
 from typing import Any
 
 import jinja2
 from plotly.offline import get_plotlyjs
 
-from qa_models.files.atomic import atomic, write_text
 from qa_models.files.spreadsheets import as_cell
 from search.results import analysis, charts, sentences
 from search.results.error_analysis import Errors, analyse
 from search.results.papers import papers_table
 from search.results.status import read_status, trial_rows
 from search.space.points import Space
-from search.store.run_folder import REPORT, VERDICT
+from search.store.run_folder import REPORT
 from search.store.study import Study
-from search.strategy.plan import show_duration
+from search.strategy.durations import show_duration
 from search.strategy.ranking import rung_order, standings
 from search.strategy.trials import Trial
+from search.strategy.verdict import Verdict
 
 TRIALS_CSV = "trials.csv"
 
 
-def write_report(study: Study, finished: bool = False) -> Path:
-    """`finished` is for the driver, which writes the report just before it records that it is."""
+def write_report(study: Study, verdict: Verdict | None = None) -> Path:
+    """The driver gives the `verdict`, since it writes the report just before it records that it has finished."""
     folder, status = study.folder, read_status(study)
-    if finished:
-        status |= {"state": "finished", "verdict": folder.read_json(VERDICT)}
-    ranked = standings(study.trials)
-    best = ranked[0] if ranked and ranked[0].results and not ranked[0].bad else None
+    if verdict:
+        status.state, status.verdict = "finished", verdict
+    ranked, best = standings(study.trials), status.best
     rung = analysis.comparison_rung(ranked)
     alike = rung_order(ranked, rung)
     with folder.own_code():
         effects = analysis.effects(Space(folder.manifest.space), ranked, rung, best)
     errors = _errors(study, best)
 
-    speeds = [trial.results[-1]["questions_seen"] / max(trial.times["training"], 1e-9) for trial in alike]
+    speeds = [trial.last.questions_seen / max(trial.times["training"], 1e-9) for trial in alike]
     figures = {
         "curves": charts.learning_curves(ranked, best),
         "compute": charts.best_by_compute(study.trials),
@@ -51,23 +51,23 @@ def write_report(study: Study, finished: bool = False) -> Path:
     page = pages.get_template("report.html.jinja").render(
         status=status,
         sizes=folder.manifest.sizes,
-        verdict=sentences.verdict_lines(status["verdict"]) if status["verdict"] else None,
-        retrain=sentences.retrain_command("DIR" if "://" in folder.uri else folder.uri, study.facts.get("threads", 1)),
-        papers=papers_table(study),
+        verdict=sentences.verdict_lines(status.verdict) if status.verdict else None,
+        retrain=sentences.retrain_command(
+            "DIR" if "://" in folder.uri else folder.uri, study.facts.threads or 1, study.objective.metric
+        ),
+        papers=papers_table(folder.manifest, study.trials),
         trials=ranked,
         best=best,
         keys=list(dict.fromkeys(key for trial in study.trials for key in trial.params)),
         alike=alike,
-        share=alike[0].results[rung]["share"] if alike else None,
+        share=alike[0].results[rung].share if alike else None,
         effects=effects,
         errors=errors,
         figures=figures,
         plotly=get_plotlyjs(),
     )
-    write_text(folder.storage.local / REPORT, page)
-    _write_csv(trial_rows(study), folder.storage.local / TRIALS_CSV)
-    for name in (REPORT, TRIALS_CSV):
-        folder.storage.push(name)
+    folder.storage.write_text(REPORT, page)
+    folder.storage.write_text(TRIALS_CSV, _as_csv(trial_rows(study)))
     return folder.storage.local / REPORT
 
 
@@ -75,11 +75,13 @@ def _errors(study: Study, best: Trial | None) -> Errors | None:
     if best is None or best.state != "completed":
         return None
     dev = study.folder.questions("dev").sample(best.settings.get("max_dev_questions"))
-    return analyse(dev, study.folder.candidates(best.number, "dev"))
+    candidates = study.folder.candidates(best.number, "dev")
+    return analyse(dev, candidates) if candidates else None
 
 
-def _write_csv(rows: list[dict[str, Any]], path: Path) -> None:
-    with atomic(path) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
-        writer = csv.DictWriter(file, list(dict.fromkeys(key for row in rows for key in row)))
-        writer.writeheader()
-        writer.writerows({key: as_cell(value) for key, value in row.items()} for row in rows)
+def _as_csv(rows: list[dict[str, Any]]) -> str:
+    text = io.StringIO(newline="")
+    writer = csv.DictWriter(text, list(dict.fromkeys(key for row in rows for key in row)))
+    writer.writeheader()
+    writer.writerows({key: as_cell(value) for key, value in row.items()} for row in rows)
+    return "\ufeff" + text.getvalue()  # By this mark, spreadsheets know UTF-8.

@@ -4,6 +4,7 @@ import re
 import time
 import uuid
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from tensorboard.compat.proto.event_pb2 import Event
@@ -14,14 +15,17 @@ from tensorboard.plugins.hparams import api_pb2, metadata, plugin_data_pb2
 from tensorboard.plugins.text.metadata import create_summary_metadata
 from tensorboard.summary.writer.record_writer import RecordWriter
 
+from qa_models.errors import Unavailable
+from search.engine.callbacks import Callback, Progress, SearchInfo
 from search.engine.jobs import Report
 from search.results.sentences import value_text
 from search.space.points import Space
 from search.store.storage import Storage
-from search.strategy.trials import RUNG_SCORE, Trial
+from search.strategy.trials import Trial
+from search.strategy.verdict import Verdict
 
-DEV_CURVES = (RUNG_SCORE, "best_f1", "span_f1", "f1", "exact", "avna")
-HPARAMS_METRICS = (f"dev/{RUNG_SCORE}", "dev/best_f1", "dev/span_f1", "train/percent_done")
+PUBLISH_SECONDS = 20.0  # between uploads to object storage
+MORE_CURVES = ("f1", "exact", "avna")  # beside the scores that tables show
 NOT_USED = "-"  # in the column of a conditional choice; a conditional number is left empty
 _STATUSES = {
     "completed": api_pb2.STATUS_SUCCESS,
@@ -31,8 +35,8 @@ _STATUSES = {
 }
 
 
-class Board:
-    def __init__(self, storage: Storage, space: Space, trials: Sequence[Trial]) -> None:
+class TensorBoard(Callback):
+    def __init__(self, storage: Storage, space: Space) -> None:
         self.storage, self.space = storage, space
         self.file = f"events.out.tfevents.{time.time_ns()}.{uuid.uuid4().hex[:6]}"
         self.unpublished: set[str] = set()
@@ -41,21 +45,25 @@ class Board:
         for dimension in space.dimensions:
             numbers = all(type(option) in (int, float) for option in dimension.options)
             self.numeric[dimension.key] = self.numeric.get(dimension.key, True) and numbers
+
+    def on_search_start(self, search: SearchInfo) -> None:
+        self.scores = search.objective.shown_scores
         self._describe_experiment()
-        for trial in trials:  # A crash may have come between the study's line and its marker.
-            self.start(trial)
-            self.end(trial)
+        for trial in search.trials:  # A crash may have come between the study's line and its marker.
+            self.on_trial_start(trial)
+            self.on_trial_end(trial)
 
     def _describe_experiment(self) -> None:
         """One summary at the root names every column, or TensorBoard would take them from a single trial."""
         kinds = {True: api_pb2.DATA_TYPE_FLOAT64, False: api_pb2.DATA_TYPE_STRING}
+        tags = [*(f"dev/{name}" for name in self.scores), "train/percent_done"]
         experiment = api_pb2.Experiment(
             hparam_infos=[api_pb2.HParamInfo(name=key, type=kinds[numeric]) for key, numeric in self.numeric.items()],
-            metric_infos=[api_pb2.MetricInfo(name=api_pb2.MetricName(tag=tag)) for tag in HPARAMS_METRICS],
+            metric_infos=[api_pb2.MetricInfo(name=api_pb2.MetricName(tag=tag)) for tag in tags],
         )
         self._write("", [_hparams(metadata.EXPERIMENT_TAG, experiment=experiment)])
 
-    def start(self, trial: Trial) -> None:
+    def on_trial_start(self, trial: Trial) -> None:
         if trial.role != "search":
             return
         info = plugin_data_pb2.SessionStartInfo(group_name=run_name(trial), start_time_secs=time.time())
@@ -66,15 +74,17 @@ class Board:
                 info.hparams[key].number_value = trial.params[key]
         self._write(run_name(trial), [_hparams(metadata.SESSION_START_INFO_TAG, session_start_info=info)])
 
-    def end(self, trial: Trial) -> None:
+    def on_trial_end(self, trial: Trial) -> None:
         """TensorBoard keeps the first status that it sees, so only a final one is written."""
         if trial.role == "search" and trial.state in _STATUSES:
             info = plugin_data_pb2.SessionEndInfo(status=_STATUSES[trial.state], end_time_secs=time.time())
             values = [_hparams(metadata.SESSION_END_INFO_TAG, session_end_info=info)]
             self._write(run_name(trial), values + ([_text("error", [[trial.error]])] if trial.error else []))
 
-    def log(self, trial: Trial, report: Report) -> None:
-        scalars = report.curves | {f"dev/{name}": report.scores[name] for name in DEV_CURVES if report.scores}
+    def on_report(self, trial: Trial, report: Report) -> None:
+        scalars = report.curves | {
+            f"dev/{name}": report.scores[name] for name in (*self.scores, *MORE_CURVES) if report.scores
+        }
         if scalars:
             scalars["train/percent_done"] = 100 * report.done
             values = [Summary.Value(tag=tag, simple_value=value) for tag, value in scalars.items()]
@@ -82,11 +92,19 @@ class Board:
                 values.append(_text("predictions", [("question", "gold answer", "prediction"), *report.samples]))
             self._write(run_name(trial), values, report.questions_seen)
 
-    def publish(self, at_most_every: float = 0) -> None:
-        if time.monotonic() - self.published >= at_most_every:
-            while self.unpublished:
-                self.storage.push(self.unpublished.pop())
-            self.published = time.monotonic()
+    def on_tick(self, progress: Progress) -> None:
+        if time.monotonic() - self.published >= PUBLISH_SECONDS:
+            self._publish()
+
+    def on_search_end(self, verdict: Verdict | None) -> None:
+        self._publish()
+
+    def _publish(self) -> None:
+        with suppress(Unavailable):  # What is left goes next time.
+            for name in sorted(self.unpublished):
+                self.storage.push(name)
+                self.unpublished.remove(name)
+        self.published = time.monotonic()
 
     def _write(self, run: str, values: list[Any], step: int = 0) -> None:
         name = f"curves/{run}/{self.file}" if run else self.file

@@ -1,5 +1,6 @@
 """The parts of a space: fixed values, ranges, and choices that may carry settings of their own."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -46,6 +47,15 @@ class Dimension:
         if self.step:
             return [round(self.low + n * self.step, 12) for n in range(round((self.high - self.low) / self.step) + 1)]
         return None
+
+    def rounded(self, value: float) -> float:
+        """A value that people can read and type: three digits, and one more for each tenfold narrower range."""
+        assert self.low is not None and self.high is not None
+        if self.step:
+            return round(value, 12)
+        narrowness = max(abs(self.low), abs(self.high)) / (self.high - self.low)
+        digits = 3 + max(0, math.floor(math.log10(narrowness)))
+        return min(max(float(f"{value:.{digits}g}"), self.low), self.high)
 
     def holds(self, value: Any) -> bool:
         if (values := self.values()) is not None:

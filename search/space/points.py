@@ -14,6 +14,7 @@ from qa_models.files.yaml_text import dump_yaml, parse_yaml
 from qa_models.recipes.families import recipe_type
 from qa_models.recipes.settings import EncoderRecipe, Recipe
 from qa_models.recipes.validation import cannot_apply, make_recipe
+from search.space.description import SpaceDescription
 from search.space.dimensions import RECIPE, Dimension, Tree, model_kinds, name_dimensions, parse_tree, walk
 from search.space.documents import Document, open_document, recipe_from
 
@@ -37,8 +38,7 @@ class Outside(Exception):
     """A wanted value is not in the space."""
 
 
-def describe_space(document: Document, overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """Everything that defines a space, as plain data that a run folder can keep."""
+def describe_space(document: Document, overrides: Mapping[str, Any]) -> SpaceDescription:
     if "recipes" in document.extras and "start_from" in document.extras:
         raise InputError(f"{document.name}: give 'recipes' or 'start_from', not both")
     names = document.extras.get("recipes") or document.extras.get("start_from") or []
@@ -51,22 +51,16 @@ def describe_space(document: Document, overrides: Mapping[str, Any]) -> dict[str
         recipe = recipe_from(found, {})
         recipes[label] = {key: getattr(recipe, key) for key in found.settings}
         notes[label] = found.extras.get("paper")
-    return {
-        "name": document.name,
-        "settings": dump_yaml(document.settings),  # as YAML, whose keys may be numbers and booleans
-        "overrides": dump_yaml(dict(overrides)),
-        "recipes": recipes,
-        "listed": "recipes" in document.extras,
-        "paper": notes if "recipes" in document.extras and any(notes.values()) else None,
-    }
+    listed = "recipes" in document.extras
+    paper = notes if listed and any(notes.values()) else None
+    settings, changes = dump_yaml(document.settings), dump_yaml(dict(overrides))
+    return SpaceDescription(document.name, settings, changes, recipes, listed, paper)
 
 
 class Space:
-    def __init__(self, description: Mapping[str, Any]) -> None:
-        self.name: str = description["name"]
-        self.listed: bool = description["listed"]  # a list of recipes, each run to the end
-        self.recipes: dict[str, dict[str, Any]] = description["recipes"]
-        settings, overrides = (parse_yaml(description[part], self.name) for part in ("settings", "overrides"))
+    def __init__(self, description: SpaceDescription) -> None:
+        self.name, self.listed, self.recipes = description.name, description.listed, description.recipes
+        settings, overrides = (parse_yaml(text, self.name) for text in (description.settings, description.overrides))
         sources = [overrides, settings, *(self.recipes.values() if self.listed else ())]
         kinds = [kind for source in sources for kind in model_kinds(source)]
         if not kinds:
@@ -116,12 +110,10 @@ class Space:
         settle(RECIPE)
         settle("model")
         while waiting := [key for key in tree | overrides if key not in settled]:
-            settle(
-                max(
-                    waiting,
-                    key=lambda key: any(key in part and part[key].branches for part in (tree, overrides)),
-                )
-            )
+            branching = [
+                key for key in waiting if any(key in part and part[key].branches for part in (tree, overrides))
+            ]
+            settle((branching or waiting)[0])  # A choice goes before the settings that it may bring.
         point.settings.pop(RECIPE, None)
         return point
 
@@ -186,6 +178,12 @@ class Space:
         points = list(islice(self._every_point(), MAX_GRID + 1))
         return points if len(points) <= MAX_GRID else None
 
+    def most_trials(self, wanted: int | None) -> int | None:
+        """The limit on a search's trials: the number that is wanted, or the space's points if those are fewer."""
+        if self.grid is None:
+            return wanted
+        return min(wanted or len(self.grid), len(self.grid))
+
     def _every_point(self) -> Iterator[Point]:
         digits: list[int] = []  # an odometer, whose wheels depend on the choices before them
         sizes: list[int] = []
@@ -215,6 +213,11 @@ class Space:
         base = make_recipe(next(starts, {"model": recipe.model}), self.name)
         pinned = {key: getattr(base, key) for key in varied} | point.settings.get("span_model_settings", {})
         return make_recipe(point.settings | {"span_model_settings": pinned}, self.name).settings()
+
+    def span_model_settings(self, settings: Mapping[str, Any]) -> dict[str, Any] | None:
+        """The recipe of the model that must be trained before one of these settings, if there is one."""
+        first = make_recipe(settings, self.name).prerequisite()
+        return first.settings() if first else None
 
 
 def _conditions(kind: type[Recipe], key: str) -> list[str]:

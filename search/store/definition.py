@@ -1,30 +1,50 @@
-"""Making a run folder from what the user gave, and noticing later if that has changed."""
+"""Making a run folder from what the user gave, and changing its limits later."""
 
-import math
+import copy
 import uuid
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from qa_models.data.splits import GENERATED, SQUAD, DataSource, Splits, load_splits
-from qa_models.errors import InputError, suggestion
-from qa_models.features.vectors import vectors_fingerprint
+from qa_models.errors import InputError
 from qa_models.files.cache import path_digest
-from qa_models.files.yaml_text import read_yaml
-from qa_models.recipes.families import split_import_path
-from qa_models.recipes.validation import PATH_SETTINGS
 from search.space.built_in import SPACES
-from search.space.documents import data_source, open_document
+from search.space.documents import Document, data_source, open_document
 from search.space.points import MAX_GRID, Space, describe_space
-from search.store.run_folder import HEARTBEAT, Manifest, Options, RunFolder
-from search.store.storage import Storage
+from search.store.manifest import Manifest, Options, Source
+from search.store.run_folder import RunFolder
+from search.store.sources import bring_inputs, find_moved_inputs, local_inputs, space_source
 from search.store.study import Study
+from search.strategy.durations import show_duration
 from search.strategy.ranking import overall_order
-from search.strategy.sampler import SAMPLERS
 
 DEFAULT_TRIALS = 27
 SQUAD_SIZES = {"train": 130_319, "dev": 6078}
+
+
+@dataclass
+class Changes:
+    """What `resume` was asked to change. `trials` and `budget` are totals, and either replaces both."""
+
+    trials: int | None = None
+    budget: float | None = None
+    workers: int | None = None
+    gpus_per_trial: float | None = None
+
+    @property
+    def extends(self) -> bool:
+        return self.trials is not None or self.budget is not None
+
+    def applied_to(self, options: Options) -> Options:
+        if self.extends:
+            options = replace(options, trials=self.trials, budget=self.budget)
+        if self.workers is not None:
+            options = replace(options, workers=self.workers)
+        if self.gpus_per_trial is not None:
+            options = replace(options, gpus_per_trial=self.gpus_per_trial)
+        return options
 
 
 def check_options(options: Options) -> None:
@@ -32,8 +52,6 @@ def check_options(options: Options) -> None:
         value = getattr(options, name)
         if value is not None and (type(value) is not int or value < 1):
             raise InputError(f"{name}: should be a whole number from 1 up, found {value!r}")
-    if options.sampler not in SAMPLERS:
-        raise InputError(f"sampler: '{options.sampler}' is unknown; {suggestion(options.sampler, SAMPLERS)}")
     if not 0 <= (options.gpus_per_trial or 0) <= 1:
         raise InputError(f"gpus-per-trial: should be from 0 (use CPUs) to 1, found {options.gpus_per_trial}")
 
@@ -45,29 +63,22 @@ def define_search(
     options: Options,
     warm_start: str | Path | None,
 ) -> tuple[Manifest, Splits]:
-    """Check everything that can be checked without training. Nothing is written."""
+    """Check everything that can be checked without loading a model. Nothing is written."""
     document = open_document(space_name, "space")
     description = describe_space(document, overrides)
     space = Space(description)
-    if options.sampler == "grid" and space.grid is None:
-        raise InputError(f"sampler: a grid needs a space of at most {MAX_GRID:,} points, with no continuous range")
-    if not options.trials and not options.budget:
-        whole = len(space.grid or ()) if space.listed or options.sampler == "grid" else 0
-        options = replace(options, trials=document.extras.get("trials", whole or DEFAULT_TRIALS))
-    check_options(options)
-    if space.grid and (options.trials or math.inf) > len(space.grid):
-        options = replace(options, trials=len(space.grid))
-    _ = space.starts
-    sources = _model_inputs(space)
+    options = _with_trial_count(options, space, document)
+    _ = space.starts  # Refuses a starting recipe that lies outside the space.
+    sources = local_inputs(space, options)
     earlier = _earlier_settings(warm_start) if warm_start else []
 
     data = data_source(document, data)
     splits = load_splits(data, need_test=True)
     for split, name in data.files.items():
         path = Path(name).expanduser().resolve()
-        sources[str(path)] = {"kind": f"{split} data", "digest": path_digest(path)}
+        sources[str(path)] = Source(f"{split} data", path_digest(path))
     if not document.path.is_relative_to(SPACES):
-        sources[str(document.path)] = {"kind": "space", "content": _by_key(document.path)}
+        sources[str(document.path)] = space_source(document.path)
     sizes = {split: len(questions) for split, questions in splits.named().items()}
     fingerprints = {split: questions.fingerprint for split, questions in splits.named().items()}
     official = str(data) == SQUAD or SQUAD_SIZES.items() <= sizes.items()
@@ -77,72 +88,45 @@ def define_search(
     return manifest, splits
 
 
-def _model_inputs(space: Space) -> dict[str, dict[str, Any]]:
-    """The local model files, vectors and encoders that some trial may use."""
-    sources = {}
-    for key in PATH_SETTINGS:
-        for value in {point.settings.get(key) for point in space.samples} - {None}:
-            if key == "word_vectors":
-                vectors_fingerprint(str(value))
-            path = Path(split_import_path(str(value))[0] if key == "model" else str(value))
-            if path.is_absolute():
-                sources[str(path)] = {"kind": key, "digest": path_digest(path)}
-    return sources
+def _with_trial_count(options: Options, space: Space, document: Document) -> Options:
+    """Give a search with no limit the space's own, and ask for no more trials than the space has points."""
+    if options.sampler == "grid" and space.grid is None:
+        raise InputError(f"sampler: a grid needs a space of at most {MAX_GRID:,} points, with no continuous range")
+    if not options.trials and not options.budget:
+        whole = space.grid if space.listed or options.sampler == "grid" else None
+        options = replace(options, trials=document.extras.get("trials", len(whole) if whole else DEFAULT_TRIALS))
+    check_options(options)
+    return replace(options, trials=space.most_trials(options.trials))
 
 
 def _earlier_settings(where: str | Path) -> list[dict[str, Any]]:
-    folder = RunFolder(where)
-    _ = folder.manifest
-    return [t.settings | t.params for t in overall_order([t for t in Study(folder).trials if t.role == "search"])]
-
-
-def _by_key(path: Path) -> dict[str, str]:
-    return {key: repr(value) for key, value in read_yaml(path).items() if key != "description"}
-
-
-def refuse_used(storage: Storage) -> None:
-    if set(storage.names()) - {HEARTBEAT}:
-        raise InputError(
-            f"{storage.uri}: is not empty, and is never overwritten. "
-            f"Choose another --out, or continue a search there with `qasearch resume`"
-        )
+    searched = [trial for trial in Study(RunFolder(where)).trials if trial.role == "search"]
+    return [trial.settings | trial.params for trial in overall_order(searched)]
 
 
 def write_search(folder: RunFolder, manifest: Manifest, splits: Splits, portable: bool) -> None:
     """The manifest goes last, so a folder that has one is whole."""
     version = "generated" if manifest.data == str(DataSource(dataset=GENERATED)) else "v2.0"
-    for split, questions in splits.named().items():
-        questions.write_squad(folder.storage.local / f"data/{split}.json", version)
+
+    def write_data() -> None:
+        for split, questions in splits.named().items():
+            questions.write_squad(folder.storage.local / f"data/{split}.json", version)
+
+    folder.storage.attempt(write_data)
     folder.storage.push("data")
-    _bring_inputs(folder, manifest, portable)
+    bring_inputs(folder, manifest, portable)
     folder.save_manifest(manifest)
 
 
-def update_search(folder: RunFolder, changes: Mapping[str, Any], portable: bool) -> None:
-    manifest = replace(folder.manifest, options=replace(folder.manifest.options, **changes))
-    _bring_inputs(folder, manifest, portable)
+def update_search(folder: RunFolder, changes: Changes, spent: float, portable: bool) -> None:
+    """Get a search that has run for `spent` seconds ready to go on, or refuse and leave it as it is."""
+    if changes.budget is not None and changes.budget <= spent:
+        raise InputError(
+            f"budget: is the total for the whole search, which has already run for {show_duration(spent)}. "
+            f"For {show_duration(changes.budget)} more, give --budget {show_duration(spent + changes.budget)}"
+        )
+    manifest = copy.deepcopy(folder.manifest)
+    manifest.options = changes.applied_to(manifest.options)
+    find_moved_inputs(folder, manifest)
+    bring_inputs(folder, manifest, portable)
     folder.save_manifest(manifest)
-
-
-def _bring_inputs(folder: RunFolder, manifest: Manifest, portable: bool) -> None:
-    """Copy model code into the folder, and for a cluster the vectors and encoders too."""
-    for path, source in manifest.sources.items():
-        wanted = source["kind"] == "model" or (portable and source["kind"] in PATH_SETTINGS)
-        if wanted and "copy" not in source and Path(path).exists():
-            source["copy"] = f"inputs/{source['digest'][:12]}/{Path(path).name}"
-            folder.storage.put(Path(path), source["copy"])
-
-
-def refuse_changes(manifest: Manifest) -> None:
-    """A file that is absent, as on a new head, is no change: the folder has what the search needs."""
-    for name, source in manifest.sources.items():
-        path, change = Path(name), None
-        if path.exists() and source["kind"] == "space":
-            then, now = source["content"], _by_key(path)
-            for key in then | now:
-                if then.get(key) != now.get(key):
-                    change = f"the space has changed: {key} was {then.get(key)}, and is {now.get(key)}"
-        elif path.exists() and path_digest(path) != source["digest"]:
-            change = f"the {source['kind']} file has changed"
-        if change:
-            raise InputError(f"{path}: since the search began, {change}. Undo that, or start a new search")

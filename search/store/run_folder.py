@@ -4,57 +4,47 @@ import json
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from qa_models.errors import InputError
-from qa_models.files.atomic import write_json
+from qa_models.errors import DamagedFile, InputError
+from search.store.manifest import FORMAT, Manifest, Source
 from search.store.storage import Storage, open_storage
 
 if TYPE_CHECKING:
     from qa_models.data.questions import Questions
     from qa_models.scoring.measures import Candidate
 
-FORMAT = 1
 MANIFEST = "search.json"
 STUDY = "study.log"
 VERDICT = "verdict.json"
 REPORT = "report.html"
 HEARTBEAT = "driver.json"
+UNBEGUN = ".unbegun.json"  # why there is no search
+BEST = "best"
 SPLITS = ("train", "dev", "test")
 
-
-@dataclass
-class Options:
-    trials: int | None = None
-    budget: float | None = None  # seconds
-    sampler: str = "tpe"
-    seed: int = 0
-    seeds: int | None = None
-    workers: int | None = None
-    threads: int | None = None
-    gpus_per_trial: float | None = None
-    checkpoint_seconds: float = 300.0
+# In a trial's folder:
+RECIPE = "recipe.yaml"
+CHECKPOINT = "checkpoint.safetensors"
+MODEL = "model"
+METRICS = "metrics.json"
+ERROR = "error.txt"
+MODEL_MARK = "qasearch.json"  # the file that makes a folder a saved model
 
 
-@dataclass
-class Manifest:
-    id: str
-    space: dict[str, Any]
-    options: Options
-    data: str  # in words
-    sizes: dict[str, int]  # questions in each split
-    fingerprints: dict[str, str]
-    sources: dict[str, dict[str, Any]]  # by path: the local files that the search was made from
-    official: bool = False  # whether the data is the papers'
-    earlier: list[dict[str, Any]] = field(default_factory=list)  # another search's settings, best first
-    format: int = FORMAT
+def trial_path(number: int, name: str) -> str:
+    return f"trials/{number}/{name}"
 
 
-def trial_path(number: int, name: str = "") -> str:
-    return f"trials/{number}/{name}".rstrip("/")
+def spans_path(number: int, split: str) -> str:
+    return trial_path(number, f"{split}_spans.json")
+
+
+class NoSearch(InputError):
+    """The folder has no manifest."""
 
 
 class RunFolder:
@@ -66,22 +56,40 @@ class RunFolder:
     def manifest(self) -> Manifest:
         saved = self.read_json(MANIFEST)
         if saved is None:
-            raise InputError(f"{self.uri}: there is no search there")
-        if saved["format"] > FORMAT:
-            raise InputError(f"{self.uri}: was written by a later qasearch (format {saved['format']}); upgrade")
-        return Manifest(**saved | {"options": Options(**saved["options"])})
+            note = self.read_replaceable(UNBEGUN)
+            why = f"; one was started, but never began: {note['reason']}. Run it again" if note else ""
+            raise NoSearch(f"{self.uri}: there is no search there{why}")
+        try:
+            if saved["format"] > FORMAT:
+                raise InputError(f"{self.uri}: was written by a later qasearch (format {saved['format']}); upgrade")
+            return Manifest.from_json(saved)
+        except (KeyError, TypeError) as error:
+            raise DamagedFile(f"{self.uri}/{MANIFEST}: is damaged ({error})") from None
 
     def save_manifest(self, manifest: Manifest) -> None:
-        self.manifest = manifest
         self.write_json(MANIFEST, asdict(manifest))
+        self.manifest = manifest
 
     def read_json(self, name: str) -> Any:
+        """None if there is no such file."""
         path = self.storage.pull(name)
-        return json.loads(path.read_bytes()) if path.is_file() else None
+        try:
+            return json.loads(path.read_bytes()) if path.is_file() else None
+        except ValueError as error:
+            raise DamagedFile(f"{self.uri}/{name}: is damaged ({error})") from None
+
+    def read_replaceable(self, name: str) -> Any:
+        """For a file that a search can write again, so that a damaged one is as good as none."""
+        try:
+            return self.read_json(name)
+        except DamagedFile:
+            return None
 
     def write_json(self, name: str, value: Any) -> None:
-        write_json(self.storage.local / name, value)
-        self.storage.push(name)
+        self.storage.write_text(name, json.dumps(value, indent=1, ensure_ascii=False) + "\n")
+
+    def has_model(self, folder: str) -> bool:
+        return bool(self.storage.files(f"{folder}/{MODEL_MARK}"))
 
     def questions(self, split: str) -> "Questions":
         """From the folder's copy, which a machine fetches from object storage only once."""
@@ -96,34 +104,35 @@ class RunFolder:
             raise InputError(f"{self.uri}/{name}: has changed since the search began")
         return questions
 
-    def candidates(self, number: int, split: str) -> "list[Candidate]":
+    def candidates(self, number: int, split: str) -> "list[Candidate] | None":
+        """A finished trial's best span for each question of a split, unless that file is gone."""
         from qa_models.scoring.measures import Candidate
 
-        return [Candidate(*row) for row in self.read_json(trial_path(number, f"{split}_spans.json"))]
+        rows = self.read_replaceable(spans_path(number, split))
+        return None if rows is None else [Candidate(*row) for row in rows]
 
     @contextmanager
     def own_code(self) -> Iterator[None]:
-        """Meanwhile, model files are imported from the folder's copies, which every machine can reach."""
-        from unittest import mock
+        """Meanwhile, the user's code is imported from the folder's copies, which every machine can reach."""
+        from qa_models.recipes.families import using_copies
 
-        from qa_models.recipes.families import copies
-
-        models = {path: source for path, source in self.manifest.sources.items() if source["kind"] == "model"}
-        with mock.patch.dict(
-            copies, {path: str(self._unchanging(s["copy"], s["digest"])) for path, s in models.items()}
-        ):
+        code = {path: source for path, source in self.manifest.sources.items() if source.is_code}
+        with using_copies({path: self._located(path, source) for path, source in code.items()}):
             yield
 
     def localised(self, settings: Mapping[str, Any]) -> dict[str, Any]:
-        """`settings` with the vectors and encoders that the search brought along at this machine's paths."""
-        copied = {path: source for path, source in self.manifest.sources.items() if "copy" in source}
+        """`settings`, with local vectors and encoders at the paths where this machine finds them."""
+        sources = self.manifest.sources
         return dict(settings) | {
-            key: str(self._unchanging(copied[value]["copy"], copied[value]["digest"]))
+            key: self._located(value, sources[value])
             for key, value in settings.items()
-            if isinstance(value, str) and value in copied
+            if isinstance(value, str) and value in sources
         }
 
-    def _unchanging(self, name: str, digest: str) -> Path:
+    def _located(self, path: str, source: Source) -> str:
+        return str(self._unchanging(source.copy, source.digest)) if source.copy else source.moved_to or path
+
+    def _unchanging(self, name: str, digest: str | None) -> Path:
         from qa_models.files.cache import cached_folder
 
         if not self.storage.remote:

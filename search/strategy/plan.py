@@ -1,10 +1,8 @@
-"""From the budget to the rungs: the decisions that are made once, at the start."""
+"""From the size of a search to its rungs: the decisions that are made once, at the start."""
 
 import math
-import re
 from dataclasses import dataclass
-
-from qa_models.errors import InputError
+from itertools import pairwise
 
 ETA = 3  # One trial in this many goes on to the next rung, which is this many times as far.
 MAX_HALVINGS = 3
@@ -15,69 +13,68 @@ CONFIRMED = 2  # finalists that are rerun with further seeds
 
 
 @dataclass(frozen=True)
+class Size:
+    """How large a search is. It has a number of trials, a budget, or both."""
+
+    questions: float  # that one full training sees
+    trials: int | None = None
+    trainings: float | None = None  # the budget, in full trainings over all workers
+    end_to_end: float | None = None  # the budget, in full trainings one after another
+    seeds: int | None = None  # as the user asked
+
+
+@dataclass(frozen=True)
 class Plan:
-    rungs: list[float]  # shares of a trial's own schedule; the last is 1
+    """Where trials pause to be compared. A rung is such a point, as a share of each trial's own training."""
+
+    rungs: list[float]  # rising; the last is 1
     scored: list[int | None]  # dev questions scored at each rung; None is all of them
     finalists: int  # the fewest trials that are trained to the end
     seeds: int  # for each confirmed finalist, its first included
 
     @property
     def top(self) -> int:
+        """The number of the last rung, at which a trial is fully trained."""
         return len(self.rungs) - 1
 
-    def cost_per_trial(self) -> float:
-        """In full trainings, on average."""
-        return sum((b - a) / ETA**n for n, (a, b) in enumerate(zip([0, *self.rungs], self.rungs, strict=False)))
+
+def cost_per_trial(rungs: list[float]) -> float:
+    """In full trainings, on average, when a third of each rung goes on."""
+    return sum((end - start) / ETA**rung for rung, (start, end) in enumerate(pairwise([0, *rungs])))
 
 
-def make_plan(
-    trials: int | None,
-    trainings: float | None,
-    questions: float,
-    seeds: int | None = None,
-    sequential: float = math.inf,
-) -> Plan:
-    """The plan for a number of trials, a budget in full trainings, or the tighter of the two.
+def make_plan(size: Size) -> Plan:
+    """Rungs at 1/27, 1/9 and 1/3, or fewer for a small search, with as many finalists and seeds as it can afford."""
+    rungs = [ETA**-n for n in range(_halvings(size), 0, -1)] + [1.0]
+    trained = [size.questions * (end - start) for start, end in pairwise([0, *rungs[:-1]])]
+    scored = [max(MIN_SCORED_QUESTIONS, round(SCORED_PER_TRAINED * questions)) for questions in trained]
 
-    `questions` is how many one full training sees; `sequential` is how many fit in the time, end to end.
-    """
-    halvings = MAX_HALVINGS
-    while halvings > 1 and questions / ETA**halvings < MIN_RUNG_QUESTIONS:
-        halvings -= 1
-    if trials is not None:
-        halvings = min(halvings, int(math.log(trials, ETA) + 1e-9))
-    if trainings is not None:
-        halvings = min(halvings, 3 if trainings >= 4 else 2 if trainings >= 2.5 else 1)
-    rungs = [ETA**-n for n in range(halvings, 0, -1)] + [1.0]
-    trained = [questions * (b - a) for a, b in zip([0, *rungs], rungs[:-1], strict=False)]
-    scored: list[int | None] = [max(MIN_SCORED_QUESTIONS, round(SCORED_PER_TRAINED * n)) for n in trained]
-
-    size = min(trainings or math.inf, (trials or math.inf) * Plan(rungs, [], 1, 1).cost_per_trial())
-    if seeds is None:
-        seeds = 1 if size < 12 or sequential < 5 else 2 if size < 24 else 3
+    by_trials = None if size.trials is None else size.trials * cost_per_trial(rungs)
+    worth = min(limit for limit in (size.trainings, by_trials) if limit is not None)
+    seeds = size.seeds or _seeds(worth, size.end_to_end)
     # The last third of training still reorders the leaders, so a good part of the budget goes to finishing several.
-    finalists = max(2, round(size / 3)) if trainings is None or size >= 4 or seeds > 1 else 1
-    return Plan(rungs, [*scored, None], finalists, seeds)
+    tight = size.trainings is not None and size.trainings < 4 and seeds == 1
+    return Plan(rungs, [*scored, None], finalists=1 if tight else max(2, round(worth / 3)), seeds=seeds)
 
 
-def full_length_plan(trials: int, seeds: int | None) -> Plan:
-    return Plan([1.0], [None], finalists=trials, seeds=seeds or 1)
+def _halvings(size: Size) -> int:
+    halvings = MAX_HALVINGS
+    while halvings > 1 and size.questions / ETA**halvings < MIN_RUNG_QUESTIONS:
+        halvings -= 1
+    if size.trials is not None:
+        halvings = min(halvings, int(math.log(size.trials, ETA) + 1e-9))
+    if size.trainings is not None and size.trainings < 4:
+        halvings = min(halvings, 2 if size.trainings >= 2.5 else 1)
+    return halvings
 
 
-def parse_duration(value: str | float, name: str = "budget") -> float:
-    """Seconds, from a number of them or from text such as 2h, 90m or 1h30m."""
-    units = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
-    part = r"(\d+(?:\.\d+)?|\.\d+)\s*(d(?:ays?)?|h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?)\s*"
-    seconds = 0.0 if isinstance(value, str) else value
-    if isinstance(value, str) and re.fullmatch(f"(?:{part})+", value.strip().lower()):
-        seconds = sum(float(amount) * units[unit[0]] for amount, unit in re.findall(part, value.lower()))
-    if not 0 < seconds < math.inf:
-        raise InputError(f"{name}: expected a time with its unit, such as 2h, 90m or 1h30m; found '{value}'")
-    return seconds
+def _seeds(worth: float, end_to_end: float | None) -> int:
+    """Reruns come after the finalists, so they need time on the clock as well as compute."""
+    if worth < 12 or (end_to_end is not None and end_to_end < 5):
+        return 1
+    return 2 if worth < 24 else 3
 
 
-def show_duration(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    return (
-        f"{minutes // 60}h{minutes % 60:02}m" if minutes >= 60 else f"{minutes}m{rest:02}s" if minutes else f"{rest}s"
-    )
+def full_length_plan(size: Size) -> Plan:
+    """Every trial is trained to its end."""
+    return Plan([1.0], [None], finalists=size.trials or 1, seeds=size.seeds or 1)

@@ -1,16 +1,16 @@
 """Which trials are better: at a rung, across rungs, and among finalists."""
 
-import math
 from collections.abc import Sequence
 from statistics import fmean
 
 from search.strategy.plan import CONFIRMED
-from search.strategy.trials import RUNG_SCORE, Trial
+from search.strategy.trials import Result, Trial
 
 
 def rung_order(trials: Sequence[Trial], rung: int) -> list[Trial]:
     """The trials that were scored at `rung`, best first. Those that broke later come last."""
-    return sorted((t for t in trials if len(t.results) > rung), key=lambda t: (t.bad, -t.score(rung)))
+    scored = (trial for trial in trials if len(trial.results) > rung)
+    return sorted(scored, key=lambda trial: (trial.bad, -trial.score(rung)))
 
 
 def overall_order(trials: Sequence[Trial]) -> list[Trial]:
@@ -27,46 +27,53 @@ def overall_order(trials: Sequence[Trial]) -> list[Trial]:
     return sorted(order, key=lambda trial: place[trial.number]) + [trial for trial in trials if trial.bad]
 
 
-def rank_finalists(trials: Sequence[Trial], reruns: Sequence[Trial] = ()) -> list[Trial]:
-    """Completed trials, best first, by F1 at the tuned threshold and its mean over seeds.
+def seed_results(finalist: Trial, reruns: Sequence[Trial]) -> list[Result]:
+    """Its final result with each seed. A seed that diverged scores as answering nothing would."""
+    nothing = Result(share=1.0, rung_score=0.0, deciding_score=finalist.last.floor)
+    own = [t for t in reruns if t.rerun_of == finalist.number and t.state in ("completed", "diverged")]
+    return [trial.last if trial.state == "completed" else nothing for trial in (finalist, *own)]
 
-    Within one standard error of the best F1, which is noise, the rung score decides.
-    """
-    finalists = [trial for trial in trials if trial.state == "completed" and trial.role == "search"]
-    f1 = {trial.number: fmean(seed_scores(trial, reruns, "best_f1")) for trial in finalists}
-    auc = {trial.number: fmean(seed_scores(trial, reruns, RUNG_SCORE)) for trial in finalists}
-    finalists.sort(key=lambda trial: -f1[trial.number])
+
+def rank_finalists(trials: Sequence[Trial], reruns: Sequence[Trial] = ()) -> list[Trial]:
+    """The finalists, best first, by their mean deciding score over seeds. Within noise, the rung score decides."""
+    finalists = [trial for trial in trials if trial.is_finalist]
+    by_seed = {trial.number: seed_results(trial, reruns) for trial in finalists}
+    deciding = {number: fmean(r.deciding_score for r in results) for number, results in by_seed.items()}
+    steadier = {number: fmean(r.rung_score for r in results) for number, results in by_seed.items()}
+    finalists.sort(key=lambda trial: -deciding[trial.number])
     ranked = []
     while finalists:
-        best = f1[finalists[0].number]
-        noise = math.sqrt(max(best * (100 - best), 0) / finalists[0].metrics["total"])
-        level = [trial for trial in finalists if f1[trial.number] >= best - noise]
-        ranked += sorted(level, key=lambda trial: -auc[trial.number])
+        as_good = deciding[finalists[0].number] - finalists[0].last.noise
+        level = [trial for trial in finalists if deciding[trial.number] >= as_good]
+        ranked += sorted(level, key=lambda trial: -steadier[trial.number])
         finalists = finalists[len(level) :]
     return ranked
 
 
-def seed_scores(trial: Trial, reruns: Sequence[Trial], name: str) -> list[float]:
-    """A seed that diverged scores as answering nothing would, which is 0 on the rung score."""
-    nothing = trial.metrics.get("abstain_f1", 0.0) if name == "best_f1" else 0.0
-    own = [t for t in reruns if t.rerun_of == trial.number and t.state in ("completed", "diverged")]
-    return [t.metrics[name] if t.state == "completed" else nothing for t in (trial, *own)]
-
-
 def outclassed(trials: Sequence[Trial]) -> list[Trial]:
-    """Completed trials that enough others beat on both scores, so that they can never be confirmed."""
-    finalists = [trial for trial in trials if trial.state == "completed" and trial.role == "search"]
-    scores = [(t.metrics["best_f1"], t.metrics[RUNG_SCORE]) for t in finalists]
-    return [
-        trial
-        for trial, (f1, auc) in zip(finalists, scores, strict=True)
-        if sum(other_f1 >= f1 and other_auc > auc for other_f1, other_auc in scores) >= CONFIRMED
-    ]
+    """Finalists that enough others beat on both scores, so that they can never be confirmed."""
+
+    def beats(one: Result, other: Result) -> bool:
+        return one.deciding_score >= other.deciding_score and one.rung_score > other.rung_score
+
+    finalists = [trial for trial in trials if trial.is_finalist]
+    return [trial for trial in finalists if sum(beats(rival.last, trial.last) for rival in finalists) >= CONFIRMED]
 
 
 def standings(trials: Sequence[Trial]) -> list[Trial]:
     """The search's trials as a leaderboard: finalists, then the rest by how far and how well they got."""
     finalists = rank_finalists(trials)
     finalists[:CONFIRMED] = rank_finalists(finalists[:CONFIRMED], trials)
-    rest = [trial for trial in trials if trial.role == "search" and trial.state != "completed"]
-    return finalists + sorted(rest, key=lambda t: (t.bad, -len(t.results), -t.metrics.get(RUNG_SCORE, 0)))
+    rest = [trial for trial in trials if trial.role == "search" and not trial.is_finalist]
+    return finalists + sorted(rest, key=lambda t: (t.bad, -len(t.results), -t.last.rung_score if t.results else 0))
+
+
+def compared(trials: Sequence[Trial]) -> list[Trial]:
+    """Those that get a test score: the winner, the runner-up, and the first starting recipe that was finished."""
+    finalists = [trial for trial in standings(trials) if trial.is_finalist]
+    leaders, start = finalists[:CONFIRMED], first_start(finalists)
+    return [*leaders, start] if start and start not in leaders else leaders
+
+
+def first_start(finalists: Sequence[Trial]) -> Trial | None:
+    return min((trial for trial in finalists if trial.start_name), key=lambda trial: trial.number, default=None)

@@ -16,11 +16,9 @@ from werkzeug.test import Client
 
 import search
 from search.results.analysis import effects
-from search.results.report import write_report
-from search.results.verdict import write_verdict
-from search.strategy.trials import Trial
-from tests.search.conftest import Inline
-from tests.search.test_space import space
+from search.strategy.trials import Result, Trial
+from tests.search.inline import Search
+from tests.search.space.test_space import space
 from tests.toy_search import MARKUP, wait_for
 
 FORMULA = "=1+1"
@@ -30,11 +28,7 @@ FORMULA = "=1+1"
 def run(tmp_path_factory):
     optimizer = {"adam": {"weight_decay": [0.1, 0.2]}, "adadelta": {"fault": ["none", "error"]}}
     settings = {"optimizer": optimizer, "label": [MARKUP, FORMULA], "learning_rate": 0.05}
-    run = Inline.new(tmp_path_factory.mktemp("search"), settings, sampler="grid").finish()
-    write_verdict(run.study, 1.0)
-    write_report(run.study, finished=True)
-    run.study.note(state="finished")
-    return run
+    return Search(tmp_path_factory.mktemp("search"), settings).run(sampler="grid")
 
 
 @pytest.fixture(scope="module")
@@ -125,7 +119,8 @@ def test_trials_as_csv_frame_and_study(run):
         assert {row["label"] for row in csv.DictReader(file)} == {MARKUP, f"'{FORMULA}"}
     frame = search.trials_frame(run.path)
     assert set(frame["label"]) == {MARKUP, FORMULA} and frame["number"][0] == search.status(run.path)["best"]["number"]
-    assert search.open_study(run.path).best_value == frame[frame.state == "completed"]["f1_auc"].max()
+    study = search.open_study(run.path)
+    assert (study.best_trial.number, study.best_value) == (frame["number"][0], frame["f1_auc"][0])
     storage = optuna_dashboard._storage_url.get_storage(str(run.path / "study.log"))
     assert len(Client(optuna_dashboard.wsgi(storage)).get("/api/studies/0").json["trials"]) == 8
 
@@ -139,7 +134,7 @@ def test_what_mattered_is_told_apart_from_noise():
             "dropout": n / 400,
         }
         params["learning_rate"] = [0.01, 1.0][n % 2]
-        trials.append(Trial(n, params, results=[{"f1_auc": 30 * (n % 2 == 0) + n * 7 % 5}]))
+        trials.append(Trial(n, params, results=[Result(1.0, 30 * (n % 2 == 0) + n * 7 % 5, 0)]))
     found = {effect.dimension.name: effect for effect in effects(demo, trials, 0, trials[0])}
     assert found["optimizer"].importance > 0.9 and found["dropout"].importance < 0.1
     assert (

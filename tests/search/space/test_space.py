@@ -12,8 +12,8 @@ from qa_models.recipes.validation import make_recipe
 from search.space.built_in import built_in
 from search.space.documents import open_document, parse_overrides, recipe_from
 from search.space.points import Space, describe_space
-from search.strategy.sampler import Sampler
-from search.strategy.trials import Trial
+from search.strategy.sampler import Proposer
+from search.strategy.trials import Result, Trial
 
 
 def space(name, *overrides):
@@ -30,12 +30,12 @@ def written(tmp_path):
 
 
 def proposals(space, count, kind="tpe", score=lambda params: 0.0, **options):
-    sampler, trials = Sampler(space, kind, 0, **options), []
+    propose, trials = Proposer(space, kind, 0, **options), []
     for number in range(count):
-        name, point = sampler.propose(trials)
-        value = score(point.params)
-        results, state = ([], "diverged") if value is None else ([{"f1_auc": value}], "paused")
-        trials.append(Trial(number, point.params, space.settings(point), start_name=name, results=results, state=state))
+        new = propose(trials)
+        value = score(new.params)
+        results, state = ([], "diverged") if value is None else ([Result(1.0, value, value)], "paused")
+        trials.append(Trial(number, new.params, new.settings, start_name=new.start_name, results=results, state=state))
     return trials
 
 

@@ -1,0 +1,197 @@
+"""The driver's life: take the folder, put the parts together, run the jobs, and write the results."""
+
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from qa_models.errors import InputError, Unavailable
+from search.cli.progress import Terminal
+from search.cluster import session
+from search.engine.brief import make_brief
+from search.engine.callbacks import Callback, Callbacks, Progress, SearchInfo
+from search.engine.clock import Clock
+from search.engine.coordinator import Coordinator, untested
+from search.engine.jobs import WorkerSetup
+from search.engine.outages import Outages
+from search.errors import SearchFailed, without_secrets
+from search.plugins import Given, Parts, make_metric, make_parts
+from search.results.conclusion import conclude
+from search.results.status import elapsed_seconds
+from search.results.tensorboard import TensorBoard
+from search.space.points import Space
+from search.store import claim
+from search.store.definition import Changes, update_search
+from search.store.heartbeat import Heartbeat
+from search.store.lease import Lease
+from search.store.retention import Retention
+from search.store.run_folder import RunFolder
+from search.store.study import Study
+from search.store.winner import restore_from_best
+from search.strategy.sampler import Proposer
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Launch:
+    """How this driver was started."""
+
+    address: str | None = None  # of a Ray cluster; None starts a private one
+    given: Given = Given()
+    began: float = field(default_factory=time.monotonic)  # The time since then is taken from the budget.
+    on_begun: Callable[[], None] = lambda: None  # called once the folder is ready
+
+
+def start(folder: RunFolder, write: Callable[[RunFolder], None], launch: Launch) -> None:
+    """Run a new search to its end. `write` puts its definition in the folder, the manifest last."""
+    with _explained(folder), Lease(folder) as lease:
+        claim.claim(folder)
+        try:
+            write(folder)
+            claim.confirm(folder)
+        except (Exception, KeyboardInterrupt) as error:
+            _give_back(folder, lease, str(error) or "it was interrupted")
+            raise
+        driver = _Driver(folder, lease, launch, Heartbeat())
+        try:
+            driver.run()
+        except InputError as error:
+            if not any(trial.results for trial in driver.study.trials):
+                _give_back(folder, lease, str(error))
+            raise
+
+
+def resume(folder: RunFolder, changes: Changes, launch: Launch) -> None:
+    """Run an existing search to its end. An extension that cannot begin leaves a finished search as it was."""
+    with _explained(folder), Lease(folder) as lease:
+        driver, manifest = _Driver(folder, lease, launch, lease.inherited), folder.manifest
+        study, trials = driver.study, len(driver.study.trials)
+        finished = study.facts.state == "finished"
+        restore_from_best(study)
+        if finished and not changes.extends and not untested(study):
+            driver.write_results_again()
+            return
+        update_search(folder, changes, driver.spent_before, portable=launch.address is not None)
+        study.folder.manifest = folder.manifest
+        try:
+            driver.run()
+        except (InputError, SearchFailed):
+            if finished and len(study.trials) == trials:
+                lease.check()
+                folder.save_manifest(manifest)
+                study.facts.state, study.facts.error = "finished", None
+                study.save_facts()
+            raise
+
+
+def _give_back(folder: RunFolder, lease: Lease, reason: str) -> None:
+    """If this fails too, the next `run` finishes it."""
+    lease.stop_beating()
+    with suppress(OSError, Unavailable):
+        claim.give_back(folder, reason)
+
+
+class _Driver:
+    def __init__(self, folder: RunFolder, lease: Lease, launch: Launch, before: Heartbeat) -> None:
+        """`folder` stays impatient, for the heartbeat and the callbacks. All else waits out the storage's faults."""
+        self.folder, self.lease, self.launch = folder, lease, launch
+        self.outages = Outages(Clock(), before.outages)
+        self.patient = True
+        self.study = Study(RunFolder(folder.storage.with_patience(self._patiently)))
+        self.spent_before = elapsed_seconds(self.study, before)
+
+    def _patiently(self, attempt: Callable[[], T]) -> T:
+        return self.outages.patiently(attempt, before_retry=self.lease.check) if self.patient else attempt()
+
+    def write_results_again(self) -> None:
+        """For a finished search, which needs no workers."""
+        with self.study.folder.own_code():
+            manifest = self.folder.manifest
+            metric = make_metric(manifest.options, self.launch.given)
+            conclude(self.study, Space(manifest.space), metric, self.spent_before)
+
+    def run(self) -> None:
+        study = self.study
+        self.outages.clock.set(self.spent_before + time.monotonic() - self.launch.began)
+        self.lease.progress = self._heartbeat
+        try:
+            with study.folder.own_code():
+                parts = make_parts(self.folder.manifest.options, self.launch.given)
+                study.begin()
+                study.facts.state, study.facts.error = "running", None
+                study.save_facts()
+                self.launch.on_begun()
+                self._search(Space(self.folder.manifest.space), parts)
+        except (SearchFailed, InputError) as error:
+            self._record_failure(error)
+            raise
+
+    def _search(self, space: Space, parts: Parts) -> None:
+        study, manifest, options = self.study, self.folder.manifest, self.folder.manifest.options
+        watching = [TensorBoard(self.folder.storage, space), Terminal(), *parts.callbacks]
+        callbacks = Callbacks(watching, essential=[Retention(study), _LeaseCheck(self._check_lease)])
+        # A function goes to the workers itself, since they may not be able to import it.
+        setup = WorkerSetup(self.folder.uri, manifest.id, parts.metric if callable(self.launch.given.metric) else None)
+        propose = Proposer(space, parts.sampler, options.seed, manifest.earlier)
+        with ExitStack() as stack:
+            executor = stack.enter_context(session.TuneSession(setup, options, self.launch.address))
+            stack.enter_context(_sigterm_interrupts())  # after Ray, which sets a handler of its own
+            verdict = None
+            try:
+                callbacks.send(
+                    "on_search_start", SearchInfo(self.folder.uri, manifest.id, study.objective, study.trials)
+                )
+                brief = make_brief(manifest, space)
+                executor.run(Coordinator(study, brief, propose, parts.scheduler, callbacks, self.outages))
+                verdict = conclude(study, space, parts.metric, self.outages.clock.elapsed)
+            finally:
+                callbacks.send("on_search_end", verdict)
+
+    def _check_lease(self) -> None:
+        self._patiently(self.lease.check)
+
+    def _heartbeat(self) -> Heartbeat:
+        done = {trial.number: trial.done for trial in self.study.trials if trial.state == "running"}
+        return Heartbeat(elapsed=self.outages.clock.elapsed, done=done, outages=list(self.outages.history))
+
+    def _record_failure(self, error: Exception) -> None:
+        self.patient = False
+        with suppress(OSError, Unavailable, SearchFailed):
+            self.lease.check()
+            if self.study.exists:
+                self.study.facts.state, self.study.facts.error = "failed", str(error)
+                self.study.save_facts()
+
+
+class _LeaseCheck(Callback):
+    def __init__(self, check: Callable[[], None]) -> None:
+        self.check = check
+
+    def on_tick(self, progress: Progress) -> None:
+        self.check()
+
+
+@contextmanager
+def _explained(folder: RunFolder) -> Iterator[None]:
+    try:
+        yield
+    except Unavailable as error:
+        raise SearchFailed(str(error)) from error
+    except OSError as error:
+        raise SearchFailed(f"could not write to {folder.uri}: {without_secrets(str(error))}") from error
+
+
+@contextmanager
+def _sigterm_interrupts() -> Iterator[None]:
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)

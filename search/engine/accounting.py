@@ -1,0 +1,28 @@
+"""Turning workers' reports into what a trial has cost, and what the rest of it will."""
+
+from search.engine.jobs import Report
+from search.strategy.plan import SCORED_PER_TRAINED
+from search.strategy.trials import Trial
+
+WITH_RUNG_SCORING = 1 + SCORED_PER_TRAINED / 3  # Scoring a question costs a third of training on it.
+
+
+def full_cost(report: Report) -> float | None:
+    """Seconds for a whole schedule at the pace of this report, if it covers any training."""
+    if report.done <= report.began:
+        return None
+    return WITH_RUNG_SCORING * report.times["training"] / (report.done - report.began)
+
+
+def charge(trial: Trial, report: Report) -> None:
+    trial.seconds += report.seconds
+    for name, seconds in report.times.items():
+        trial.times = trial.times | {name: trial.times.get(name, 0) + seconds}
+    if (cost := full_cost(report)) is not None:
+        measured_before, measured_now = report.began if trial.cost else 0.0, report.done - report.began
+        trial.cost = (trial.cost * measured_before + cost * measured_now) / (measured_before + measured_now)
+    trial.done = report.done or trial.done
+    trial.closing = report.closing or trial.closing
+    trial.weights = report.weights or trial.weights
+    if report.memory:
+        trial.memory = max(trial.memory or 0, report.memory)

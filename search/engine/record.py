@@ -1,0 +1,44 @@
+"""What the coordinator keeps. The study in a run folder is one such record; a simulation's is in memory."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from search.strategy.objective import Objective
+from search.strategy.plan import Plan
+from search.strategy.sampler import Proposal
+from search.strategy.trials import Trial
+
+
+@dataclass
+class Facts:
+    """What is known of the whole search."""
+
+    state: Literal["running", "failed", "finished"] = "running"
+    error: str | None = None
+    plan: Plan | None = None
+    cost: float = 0.0  # seconds for one full training, as timed at the start; 0 without a budget
+    checked: bool = False  # whether every encoder and set of vectors was loaded before the first trial
+    threads: int | None = None  # for each trial. It stays the same, since results depend on it.
+    tests: dict[int, dict[str, float]] = field(default_factory=dict)  # by trial: test scores, and the threshold
+    replacing_best: bool = False  # whether `best/` may be between two winners
+
+
+class Record:
+    """Keeps everything in memory. A subclass makes each change last before it returns."""
+
+    def __init__(self, objective: Objective) -> None:
+        self.objective, self.facts = objective, Facts()
+        self.trials: list[Trial] = []
+
+    def add(self, trial: Trial, proposal: Proposal | None = None) -> None:
+        self.trials.append(trial)
+
+    def save(self, *trials: Trial) -> None:
+        """Keep the changes that were made to these trials."""
+
+    def save_facts(self) -> None:
+        """Keep the changes that were made to `facts`."""
+
+    def is_tested(self, trial: Trial, with_model: bool) -> bool:
+        """Whether the verdict has all that it needs of this trial."""
+        return trial.number in self.facts.tests

@@ -1,0 +1,124 @@
+"""All that the passing of time decides: what is left of the budget, who is late, and how long to wait."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+from search.engine.brief import Brief
+from search.engine.callbacks import Progress
+from search.engine.jobs import Job, Report
+from search.engine.outages import Outages, given_up, out_of_patience
+from search.engine.record import Record
+from search.engine.watch import Watch
+from search.strategy import deadline
+from search.strategy.ladder import seconds_to_go
+from search.strategy.plan import CONFIRMED
+from search.strategy.scheduler import Left
+from search.strategy.trials import Trial
+
+WRAP_UP_SECONDS = 5.0  # to stop Ray and write the report
+TICK_SECONDS = 1.0
+LONGEST_TICK = 5.0  # A longer gap between ticks means that the driver was not listening.
+
+
+class Timekeeper:
+    def __init__(self, record: Record, brief: Brief, outages: Outages) -> None:
+        self.record, self.brief, self.outages, self.clock = record, brief, outages, outages.clock
+        self.watches: dict[Job, Watch] = {}  # one for each active job
+        self._last_tick = self._last_work = self.clock.now()
+        self._slowdown = 1.0  # of the machine, as far as the last job shows
+
+    def left(self, workers: int) -> Left:
+        searched = [trial for trial in self.record.trials if trial.role == "search"]
+        trials = None if self.brief.trials is None else max(0, self.brief.trials - len(searched))
+        seconds = None
+        if self.brief.budget is not None:
+            seconds = (
+                self.brief.budget - self.clock.elapsed - self._testing_seconds(searched, workers) - WRAP_UP_SECONDS
+            )
+        return Left(workers, trials, seconds, self.record.facts.cost)
+
+    def _testing_seconds(self, searched: Sequence[Trial], workers: int) -> float:
+        scoring_dev = fmean([trial.closing for trial in searched if trial.closing] or [0])
+        return scoring_dev * self.brief.test_to_dev * (CONFIRMED if workers == 1 else 1)
+
+    def progress(self, workers: int, lacks_worker: bool) -> Progress:
+        trials, plan = self.record.trials, self.record.facts.plan
+        measured = any(trial.cost for trial in trials)
+        return Progress(
+            elapsed=self.clock.elapsed,
+            seconds_to_go=seconds_to_go(trials, plan, self.left(workers)) if plan and measured else None,
+            over_budget=self.brief.budget is not None and self.clock.elapsed > self.brief.budget,
+            waiting_for=self.outages.cause or ("a worker" if lacks_worker else None),
+        )
+
+    def job_started(self, job: Job) -> None:
+        self.watches[job] = Watch(cost_before=0.0 if job.trial is None else self.record.trials[job.trial].cost)
+
+    def job_worked(self, job: Job, report: Report) -> None:
+        self.watches[job].hear(report)
+        self.outages.end(job)
+        self._last_work = self.clock.now()
+        self.clock.go()
+
+    def job_ended(self, job: Job) -> None:
+        self._slowdown = self.watches.pop(job).slowdown
+        self.outages.end(job)
+
+    def lets_wait(self, job: Job, report: Report) -> bool:
+        """Whether a job should go on waiting. In the end it moves, if other workers can work, or the search stops."""
+        self.watches[job].hear(report)
+        if not out_of_patience(self.outages.wait(job, report.error)):
+            return True
+        if out_of_patience(self.clock.now() - self._last_work):
+            raise given_up(report.error)
+        return False
+
+    def tick(self) -> bool:
+        """Count the time that has passed, and say whether it was enough for another look at the jobs."""
+        passed = self.clock.now() - self._last_tick
+        if passed < TICK_SECONDS:
+            return False
+        self._last_tick += passed
+        for watch in self.watches.values():
+            watch.silence += min(passed, LONGEST_TICK)
+        if self.outages.cause and all(map(self.outages.is_waiting, self.watches)):
+            self.clock.stop()  # Time in which no work can be done is not taken from the budget.
+        else:
+            self.clock.go()
+        return True
+
+    def overdue(self) -> list[Job]:
+        """The jobs that should have reported by now."""
+        return [job for job, watch in self.watches.items() if watch.overdue]
+
+    def gives_up(self, job: Job, workers: int) -> bool:
+        """Whether this training job cannot be finished in time, and its worker has something better to do."""
+        if self.brief.budget is None or self.outages.is_waiting(job):
+            return False
+        left, needed = self.left(workers), self._needed(job)
+        assert left.seconds is not None
+        if not deadline.is_late(needed, left.seconds, self.brief.budget):
+            return False
+        if any(trial.is_finalist for trial in self.record.trials):
+            return True
+        return deadline.has_better(needed, left.seconds, self._alternatives(job, left))
+
+    def _needed(self, job: Job) -> float:
+        assert job.trial is not None
+        return self.watches[job].seconds_to_finish(self.record.trials[job.trial], self.record.facts.cost)
+
+    def _alternatives(self, job: Job, left: Left) -> list[float]:
+        """The seconds that each other way to a finalist would take.
+
+        If this job and the one before it both ran slower than their trials once did, the machine is
+        slow, and the others would be too.
+        """
+        trials = self.record.trials
+        slowdown = min(self._slowdown, self.watches[job].slowdown)
+        seconds = [slowdown * trial.seconds_to(1) for trial in trials if trial.state == "paused"]
+        for other in self.watches:
+            if other is not job and other.trial is not None and trials[other.trial].role == "search":
+                seconds.append(self._needed(other))
+        if left.can_start and left.seconds is not None and slowdown * left.cost <= left.seconds:
+            seconds.append(slowdown * left.cost)
+        return seconds

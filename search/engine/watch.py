@@ -1,0 +1,55 @@
+"""Watching a running job by the driver's own clock, so that one that hangs or crawls is noticed."""
+
+from dataclasses import dataclass, field
+from statistics import fmean
+
+from search.engine.accounting import full_cost
+from search.engine.jobs import Report
+from search.strategy.trials import Trial
+
+LOADING_SECONDS = 1800.0  # of silence before a job's first report, which may follow a download
+TRAINING_SECONDS = 300.0  # of silence after it, or ten times what the worker expected if that is more
+SECOND_CHANCE = 4  # times as long, after a job has once been taken for hung
+UNEXPECTED_SECONDS = 10.0  # of silence, or three times what the worker expected, after which its pace is in doubt
+RECENT = 6  # reports that a job's pace is taken from
+
+
+@dataclass
+class Watch:
+    """What has been seen of one job on its present worker."""
+
+    cost_before: float  # its trial's, when the job began
+    silence: float = 0.0  # seconds since its last report
+    expected: float | None = None  # seconds between that report and the next; None before the first
+    costs: list[float] = field(default_factory=list)  # of a whole training, at the pace of each recent report
+
+    def hear(self, report: Report) -> None:
+        self.silence = 0.0
+        # After waiting, a job may have a download to do.
+        self.expected = None if report.outcome == "waiting" else report.next_report_in
+        if (cost := full_cost(report)) is not None:
+            self.costs = [*self.costs[-RECENT:], cost]
+
+    def is_hung(self, second_chance: bool) -> bool:
+        limit = LOADING_SECONDS if self.expected is None else max(TRAINING_SECONDS, 10 * self.expected)
+        return self.silence > (SECOND_CHANCE * limit if second_chance else limit)
+
+    @property
+    def overdue(self) -> bool:
+        return self.silence > max(UNEXPECTED_SECONDS, 3 * (self.expected or 0))
+
+    @property
+    def pace(self) -> float | None:
+        """Seconds for a whole training, as this job runs. Its first report includes warming up, and is left out."""
+        return fmean(self.costs[1:]) if len(self.costs) > 1 else None
+
+    @property
+    def slowdown(self) -> float:
+        """How many times slower it runs than its trial did before."""
+        return max(1.0, self.pace / self.cost_before) if self.pace and self.cost_before else 1.0
+
+    def seconds_to_finish(self, trial: Trial, typical_cost: float) -> float:
+        """To the end of the trial's training. One that is overdue is taken to need as long again."""
+        cost = self.pace or self.cost_before or typical_cost
+        by_pace = max(cost * (1 - trial.done) + trial.closing - self.silence, 0)
+        return max(by_pace, self.silence) if self.overdue else by_pace

@@ -1,0 +1,16 @@
+"""A space as plain data, which a run folder can keep."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass
+class SpaceDescription:
+    """Everything that defines a space."""
+
+    name: str
+    settings: str  # as YAML, whose keys may be numbers and booleans
+    overrides: str  # from --set, likewise
+    recipes: dict[str, dict[str, Any]]  # by name: the starting recipes, or the listed ones
+    listed: bool  # whether it is a list of recipes, each trained to the end
+    paper: dict[str, Any] | None  # by recipe: its published scores

@@ -1,0 +1,33 @@
+"""What a driver says of itself every few seconds: that it is alive, the budget's clock, and what it waits for."""
+
+import time
+from dataclasses import dataclass, field
+
+from search.engine.outages import Outage
+from search.store.run_folder import HEARTBEAT, RunFolder
+
+STALE_SECONDS = 30.0
+
+
+@dataclass
+class Heartbeat:
+    id: str = ""  # of the driver
+    alive: bool = False
+    time: float = 0.0  # since the epoch
+    elapsed: float = 0.0  # on the budget's clock
+    done: dict[int, float] = field(default_factory=dict)  # by running trial: the share that is trained
+    outages: list[Outage] = field(default_factory=list)
+
+    @property
+    def fresh(self) -> bool:
+        return self.alive and time.time() - self.time < STALE_SECONDS
+
+
+def read_heartbeat(folder: RunFolder) -> Heartbeat:
+    """A file that is missing or damaged reads as that of a driver that has long been gone."""
+    try:
+        saved = folder.read_replaceable(HEARTBEAT)
+        done = {int(number): share for number, share in saved.get("done", {}).items()}
+        return Heartbeat(**saved | {"done": done, "outages": [Outage(**o) for o in saved.get("outages", [])]})
+    except (AttributeError, TypeError, ValueError):
+        return Heartbeat()

@@ -1,0 +1,67 @@
+"""A search's definition, as `search.json` holds it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from search.space.description import SpaceDescription
+
+FORMAT = 2  # Version 1 lacks some fields, whose defaults say what it did.
+
+
+@dataclass
+class Options:
+    """How to search. A sampler, scheduler, metric or callback is a built-in name or an import path."""
+
+    trials: int | None = None
+    budget: float | None = None  # seconds
+    sampler: str = "tpe"
+    seed: int = 0
+    seeds: int | None = None
+    workers: int | None = None
+    threads: int | None = None
+    gpus_per_trial: float | None = None
+    checkpoint_seconds: float = 300.0
+    scheduler: str = "asha"
+    metric: str = "f1"
+    callbacks: list[str] = field(default_factory=list)
+    # For a sampler or a scheduler that was given as an object: the arguments that make its like again.
+    arguments: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+
+@dataclass
+class Source:
+    """A local file or folder that the search was made from."""
+
+    kind: str  # "space", "train data", "metric", or a setting such as "encoder"
+    digest: str | None = None
+    content: dict[str, str] | None = None  # of a space, by key, in place of a digest
+    copy: str | None = None  # where the run folder has its own
+    moved_to: str | None = None  # where it was found after its project was moved
+
+    @property
+    def is_code(self) -> bool:
+        return self.kind in ("model", "sampler", "scheduler", "metric", "callback")
+
+
+@dataclass
+class Manifest:
+    id: str
+    space: SpaceDescription
+    options: Options
+    data: str  # in words
+    sizes: dict[str, int]  # questions in each split
+    fingerprints: dict[str, str]
+    sources: dict[str, Source]  # by path
+    official: bool = False  # whether the data is the papers'
+    earlier: list[dict[str, Any]] = field(default_factory=list)  # another search's settings, best first
+    format: int = FORMAT
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> "Manifest":
+        parts: dict[str, Any] = {
+            "space": SpaceDescription(**saved["space"]),
+            "options": Options(**saved["options"]),
+            "sources": {path: Source(**source) for path, source in saved["sources"].items()},
+            "format": FORMAT,
+        }
+        return cls(**saved | parts)

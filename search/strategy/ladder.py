@@ -1,0 +1,95 @@
+"""A search seen as a ladder: who stands on each rung, and what it would cost to climb further."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from search.strategy.plan import CONFIRMED, ETA, Plan
+from search.strategy.ranking import rung_order
+from search.strategy.scheduler import Left
+from search.strategy.trials import Trial
+
+MARGIN = 1.05  # on measured costs
+
+
+class Ladder:
+    def __init__(self, trials: Sequence[Trial], plan: Plan) -> None:
+        self.plan = plan
+        self.trials = [trial for trial in trials if trial.role == "search"]
+        self.running = [trial for trial in self.trials if trial.state == "running"]
+        self.ranked = [rung_order(self.trials, rung) for rung in range(plan.top + 1)]
+        # For each rung: the sound trials that have reached it, or are on their way.
+        self.entered = [
+            sum(not trial.bad for trial in ranked) + sum(len(t.results) <= rung <= t.target for t in self.running)
+            for rung, ranked in enumerate(self.ranked)
+        ]
+        self.reruns_due = max(0, CONFIRMED * (plan.seeds - 1) - sum(trial.role == "rerun" for trial in trials))
+
+    def paused(self, rung: int, among_best: int | None = None) -> list[Trial]:
+        """The trials that wait at a rung, best first; only from among its best, if a number of those is given."""
+        return [trial for trial in self.ranked[rung][:among_best] if trial.state == "paused" and trial.target == rung]
+
+    def all_paused(self) -> list[Trial]:
+        """The furthest first, and among those the best."""
+        return [trial for rung in reversed(range(self.plan.top)) for trial in self.paused(rung)]
+
+    def best_third(self, rung: int) -> list[Trial]:
+        return self.paused(rung, len(self.ranked[rung]) // ETA)
+
+    def quotas(self, started: int) -> list[int]:
+        """How many of this many trials should reach each rung: a third of the one below, but enough finalists."""
+        quotas = [started]
+        for rung in range(1, self.plan.top + 1):
+            fewest = self.plan.finalists + self.plan.top - rung
+            quotas.append(min(quotas[-1], max(quotas[-1] // ETA, fewest)))
+        return quotas
+
+
+@dataclass(frozen=True)
+class Work:
+    compute: float  # seconds, summed over the workers
+    clock: float  # seconds, with the workers side by side
+
+
+class Costs:
+    """Estimates in seconds, from what the trials have measured."""
+
+    def __init__(self, ladder: Ladder, trials: Sequence[Trial], left: Left) -> None:
+        self.ladder, self.plan, self.workers = ladder, ladder.plan, left.workers
+        # A trial that was given up for its slowness says little of the next one.
+        measured = [t for t in ladder.trials if t.cost and (t.results or t.state != "stopped")]
+        self.new_trial = fmean(trial.cost + trial.closing for trial in measured) if measured else left.cost
+        # What will be promoted resembles the leaders, which may cost more than the average trial.
+        leaders = ladder.ranked[0][: max(2, len(ladder.ranked[0]) // ETA**2)]
+        self.leader = fmean(trial.cost + trial.closing for trial in leaders) if leaders else self.new_trial
+        self.under_way = sum(self.price(trial, trial.target) for trial in trials if trial.state == "running")
+
+    def price(self, trial: Trial, rung: int) -> float:
+        """Of taking a trial from where it is to a rung."""
+        share = self.plan.rungs[rung]
+        return MARGIN * (trial.seconds_to(share) if trial.cost else share * self.new_trial)
+
+    def to_finish(self, new_trials: int) -> Work:
+        """The work of filling every rung's quota with this many more trials, and of the reruns."""
+        rungs, entered = self.plan.rungs, self.ladder.entered
+        quotas = self.ladder.quotas(entered[0] + new_trials)
+        stages = [(new_trials, rungs[0] * self.new_trial), (self.ladder.reruns_due, self.leader)]
+        for rung in range(1, len(rungs)):
+            stages.append((max(quotas[rung] - entered[rung], 0), (rungs[rung] - rungs[rung - 1]) * self.leader))
+        return Work(
+            compute=sum(jobs * each for jobs, each in stages),
+            clock=sum(math.ceil(jobs / self.workers) * each for jobs, each in stages),
+        )
+
+
+def seconds_to_go(trials: Sequence[Trial], plan: Plan, left: Left) -> float:
+    """An estimate of how long a search will still run. One with no finalist yet runs until it has one."""
+    ladder = Ladder(trials, plan)
+    costs = Costs(ladder, trials, left)
+    limits = [] if left.seconds is None else [max(left.seconds, 0)]
+    if left.trials is not None:
+        limits.append(costs.to_finish(left.trials).clock + costs.under_way / left.workers)
+    if any(trial.is_finalist for trial in trials):
+        return min(limits)
+    return max(min(limits), min((costs.price(trial, plan.top) for trial in ladder.running), default=0))
