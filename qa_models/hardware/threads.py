@@ -5,8 +5,8 @@ quickest way to wait. Without, a spinning thread holds the core that its partner
 times slower. OMP_WAIT_POLICY would fix one way for good, and is read only as torch is imported.
 
 GNU OpenMP also stops spinning while it has more threads than there are cores (see GOMP_SPINCOUNT in its manual).
-So while cores are short, we keep a team of extra threads asleep. The number of threads that compute never changes,
-and so neither does any result.
+So while cores are short, we keep a team of extra threads asleep. The number of threads that compute is unchanged,
+and so is every result. Waking a thread still costs time, so work whose last bits need not repeat uses fewer too.
 """
 
 import ctypes
@@ -14,7 +14,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 
@@ -41,6 +41,26 @@ def sharing_cores() -> Iterator[None]:
         yield
     finally:
         watch.leave()
+
+
+@contextmanager
+def only_free_cores() -> Iterator[Callable[[], None]]:
+    """Yields a function to call between pieces of work. It cuts torch's threads to the cores that are free just now."""
+    asked = torch.get_num_threads()
+
+    def use(count: int) -> None:
+        if count != torch.get_num_threads():
+            torch.set_num_threads(count)
+
+    def adapt() -> None:
+        if (spare := _watch.spare) is not None:
+            use(max(1, min(asked, int(spare + SLACK))))
+
+    with sharing_cores():
+        try:
+            yield adapt
+        finally:
+            use(asked)
 
 
 @cache
@@ -74,6 +94,7 @@ class _Watch:
         self.running = False
         self.users = self.threads = 0
         self.last_used = 0.0
+        self.spare: float | None = None  # cores, at the last look
         self.sleepers: _Sleepers | None = None
 
     def enter(self, threads: int) -> None:
@@ -94,8 +115,9 @@ class _Watch:
             with self.lock:
                 if not self.users and time.monotonic() - self.last_used > LINGER_SECONDS:
                     self._let_spin(True)
-                    self.running = False
+                    self.running, self.spare = False, None
                     return
+                self.spare = spare
                 calm_looks = calm_looks + 1 if self.threads <= min(spare + SLACK, usable) else 0
                 self._let_spin(calm_looks >= CALM_LOOKS)
 

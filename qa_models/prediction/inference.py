@@ -1,5 +1,7 @@
 """Running a model over questions."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 
@@ -25,6 +27,7 @@ def find_candidates(
     cache: bool = False,
     dtype: torch.dtype = torch.float32,
     max_tokens: int | None = None,
+    before_batch: Callable[[], None] = lambda: None,
 ) -> list[Candidate]:
     """Each question's best span and no-answer probability."""
     model.eval()
@@ -36,6 +39,7 @@ def find_candidates(
     found = torch.empty(4, len(features.windows), device=device)
     order, done = [], 0
     for rows in prediction_batches(features.lengths, tokens, SHAPE_MULTIPLE):
+        before_batch()
         batch = model.collate(features, rows, SHAPE_MULTIPLE).to(device)
         with autocast(device, dtype):
             spans = model.decode(batch)

@@ -10,7 +10,7 @@ from qa_models.data.questions import Questions
 from qa_models.data.reading import read_rows
 from qa_models.errors import InputError, suggestion
 from qa_models.hardware.devices import PRECISIONS, pick_device, use_threads
-from qa_models.hardware.threads import sharing_cores
+from qa_models.hardware.threads import only_free_cores, sharing_cores
 from qa_models.models.base import QAModel
 from qa_models.prediction.inference import find_candidates
 from qa_models.prediction.saved_model import is_saved_model, load_model
@@ -78,8 +78,10 @@ class Predictor:
 
     def predict(self, questions: Questions) -> list[Prediction]:
         """Answer questions that have been read from a file, in their order."""
+        with only_free_cores() as adapt:
+            candidates = find_candidates(self.model, questions, dtype=self.dtype, before_batch=adapt)
         predictions = []
-        for question, best in zip(questions, find_candidates(self.model, questions, dtype=self.dtype), strict=True):
+        for question, best in zip(questions, candidates, strict=True):
             prediction = Prediction(question.id, *best, best_span=best.text)
             if best.no_answer_probability > self.threshold or not best.text:
                 prediction = replace(prediction, text="", start=None, end=None)

@@ -9,6 +9,7 @@ import torch
 
 from qa_models.hardware import cores, threads
 from qa_models.hardware.devices import use_threads
+from qa_models.prediction.predictor import Predictor
 from qa_models.recipes import families
 from qa_models.training.loop import Trainer
 
@@ -83,18 +84,34 @@ def test_threads_spin_only_with_cores_to_spare_and_train_alike_either_way(two_th
     monkeypatch.setattr(threads, "usable_cores", lambda: 2)
     monkeypatch.setattr(threads, "LINGER_SECONDS", 0)
     tiny = recipe(batch_size=2, char_cnn=False)
+    before = set(os.listdir("/proc/self/task"))
     with threads.sharing_cores():
+        added = set(os.listdir("/proc/self/task")) - before
+        assert len(added) > os.cpu_count()
         asleep = Trainer(tiny, splits).train(1)["loss/total"]
-        with_sleepers = len(os.listdir("/proc/self/task"))
         assert watch.sleepers
         for _ in range(threads.CALM_LOOKS):
             spare.put(2)
-        assert soon(lambda: len(os.listdir("/proc/self/task")) < with_sleepers - os.cpu_count())
+        assert soon(lambda: len(added.intersection(os.listdir("/proc/self/task"))) == 1)  # the watch itself
         assert Trainer(tiny, splits).train(1)["loss/total"] == asleep
         spare.put(1)
         assert soon(lambda: watch.sleepers)
     spare.put(1)
     assert soon(lambda: not watch.running) and not watch.sleepers
+
+
+@pytest.mark.parametrize(("spare", "expected"), [(None, 2), (0.2, 1), (1.1, 1), (1.9, 2), (8, 2)])
+def test_a_predictor_uses_only_free_cores_and_gives_the_threads_back(
+    spare, expected, two_threads, recipe, splits, monkeypatch
+):
+    watch, used = threads._Watch(), []
+    watch.running, watch.spare, watch.sleepers = True, spare, threads._Sleepers()
+    monkeypatch.setattr(threads, "_watch", watch)
+    model = Trainer(recipe(), splits).model
+    model.register_forward_hook(lambda *_: used.append(torch.get_num_threads()))
+    Predictor(model, 0.5)("Who?", "Alana")
+    watch.sleepers.dismissed.set()
+    assert used == [expected] and torch.get_num_threads() == 2
 
 
 def test_copies_of_model_files_apply_only_meanwhile(tmp_path):
