@@ -11,6 +11,8 @@ from qa_models.recipes.settings import Precision
 PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 SHAPE_MULTIPLE = 16  # Sizes are rounded up to suit tensor cores, and since a kernel is kept for each shape.
 
+_threads_given = False
+
 
 def pick_device(name: str | None = None) -> torch.device:
     try:
@@ -24,6 +26,8 @@ def pick_device(name: str | None = None) -> torch.device:
 
 def use_threads(threads: int | None) -> None:
     """Compute on this many threads. `None` keeps torch's number, but within a container's CPU quota."""
+    global _threads_given
+    _threads_given = threads is not None
     if threads is None:
         if "OMP_NUM_THREADS" not in os.environ and torch.get_num_threads() > usable_cores():
             torch.set_num_threads(usable_cores())
@@ -31,6 +35,11 @@ def use_threads(threads: int | None) -> None:
         raise InputError(f"threads: should be a whole number from 1 up, found {threads}")
     else:
         torch.set_num_threads(threads)
+
+
+def threads_are_ours_to_choose() -> bool:
+    """Whether there are several, and the user has not said how many."""
+    return torch.get_num_threads() > 1 and not _threads_given and "OMP_NUM_THREADS" not in os.environ
 
 
 def compute_type(precision: Precision, device: torch.device) -> torch.dtype:

@@ -17,6 +17,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
+from itertools import islice
 
 import psutil
 import torch
@@ -61,6 +62,11 @@ def only_free_cores() -> Iterator[Callable[[], None]]:
             yield adapt
         finally:
             use(asked)
+
+
+def free_cores() -> int:
+    """How many cores other processes leave free, at the best of a few looks. This takes half a second."""
+    return max(1, int(max(islice(_spare_cores(), 5)) + SLACK))
 
 
 @cache

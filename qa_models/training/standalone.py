@@ -3,19 +3,22 @@
 import json
 import logging
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import torch
 from filelock import FileLock, Timeout
 
 from qa_models.data.splits import Splits
 from qa_models.errors import DamagedFile, InputError
 from qa_models.files.atomic import write_json, write_text
 from qa_models.files.yaml_text import dump_yaml
-from qa_models.hardware.threads import sharing_cores
+from qa_models.hardware.devices import threads_are_ours_to_choose
+from qa_models.hardware.threads import free_cores, sharing_cores
 from qa_models.prediction.saved_model import save_model
-from qa_models.recipes.settings import Recipe
+from qa_models.recipes.settings import Recipe, WordRecipe
 from qa_models.scoring.measures import Candidate, Scores, grade_candidates, model_scores, tuned_threshold
 from qa_models.training.loop import Trainer, prepare
 
@@ -32,12 +35,12 @@ LOCK = ".lock"
 def train(recipe: Recipe, splits: Splits, out: Path, data: str, device: str | None = None) -> Scores:
     """Train and return the dev scores. Called again after an interruption, it continues."""
     identity = recipe.settings() | {f"{name} data": part.fingerprint for name, part in splits.named().items()}
-    _check_folder(out, identity)
+    earlier_threads = _check_folder(out, identity)
     ceiling = prepare(recipe, splits)
     log.log(logging.WARNING if ceiling.low else logging.INFO, ceiling.sentence)
     try:
-        with FileLock(out / LOCK, timeout=0):
-            write_json(out / UNFINISHED, identity)
+        with FileLock(out / LOCK, timeout=0), _steady_threads(recipe, earlier_threads) as threads:
+            write_json(out / UNFINISHED, identity | {"threads": threads})
             try:
                 scores = _train(recipe, splits, out, data, device)
             except BaseException:
@@ -50,20 +53,45 @@ def train(recipe: Recipe, splits: Splits, out: Path, data: str, device: str | No
     return scores
 
 
-def _check_folder(out: Path, identity: dict[str, Any]) -> None:
-    """It must be new, empty, or hold this same training unfinished."""
+@contextmanager
+def _steady_threads(recipe: Recipe, earlier: int | None) -> Iterator[int]:
+    """One number of threads for the whole training, across interruptions too, since its result depends on it.
+
+    An LSTM wakes its threads for every word, so one that begins on a busy machine takes only the free cores.
+    """
+    usual = threads = torch.get_num_threads()
+    if threads_are_ours_to_choose():
+        if earlier:
+            threads = earlier
+        elif isinstance(recipe, WordRecipe):
+            threads = min(usual, free_cores())
+    if threads != usual:
+        why = "as this training began" if earlier else "since the other cores are busy"
+        log.info(f"Using --threads {threads} instead of {usual}, {why}")
+        torch.set_num_threads(threads)
+    try:
+        yield threads
+    finally:
+        if threads != usual:
+            torch.set_num_threads(usual)
+
+
+def _check_folder(out: Path, identity: dict[str, Any]) -> int | None:
+    """It must be new, empty, or hold this same training unfinished. Returns the threads that such a one had."""
     if not (out / UNFINISHED).exists():
         if out.is_file() or any(out.glob("[!.]*")):
             raise InputError(f"{out}: is not empty, and is never overwritten; choose another --out")
-        return
+        return None
     try:
         earlier = dict(json.loads((out / UNFINISHED).read_bytes()))
     except (ValueError, TypeError):
         raise DamagedFile(
             f"{out / UNFINISHED}: is damaged, so this training cannot go on; choose another --out"
         ) from None
+    threads = earlier.pop("threads", None)
     if changed := [key for key in identity | earlier if identity.get(key) != earlier.get(key)]:
         raise InputError(f"{out}: holds an unfinished training with another {changed[0]}; choose another --out")
+    return threads
 
 
 def _free_if_nothing_is_saved(out: Path) -> None:

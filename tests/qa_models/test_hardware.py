@@ -11,6 +11,7 @@ from qa_models.hardware import cores, threads
 from qa_models.hardware.devices import use_threads
 from qa_models.prediction.predictor import Predictor
 from qa_models.recipes import families
+from qa_models.training import standalone
 from qa_models.training.loop import Trainer
 
 V2, V1 = "0::/pod/app\n", "4:memory:/other\n3:cpu,cpuacct:/docker/abc\n0::/\n"
@@ -112,6 +113,27 @@ def test_a_predictor_uses_only_free_cores_and_gives_the_threads_back(
     Predictor(model, 0.5)("Who?", "Alana")
     watch.sleepers.dismissed.set()
     assert used == [expected] and torch.get_num_threads() == 2
+
+
+@pytest.mark.parametrize(("given", "expected"), [(None, 1), (2, 2)])
+def test_a_training_that_begins_on_a_busy_machine_keeps_its_threads_across_an_interruption(
+    given, expected, two_threads, machine, recipe, splits, tmp_path, monkeypatch
+):
+    def interrupt(*arguments):
+        used.append(torch.get_num_threads())
+        (tmp_path / "run/checkpoint.safetensors").touch()
+        raise KeyboardInterrupt
+
+    used = []
+    machine(V2, {})
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr(standalone, "_train", interrupt)
+    use_threads(given)
+    for free in (1, 2):
+        monkeypatch.setattr(standalone, "free_cores", lambda free=free: free)
+        with pytest.raises(KeyboardInterrupt):
+            standalone.train(recipe(), splits, tmp_path / "run", "generated")
+    assert used == [expected, expected] and torch.get_num_threads() == 2
 
 
 def test_copies_of_model_files_apply_only_meanwhile(tmp_path):
