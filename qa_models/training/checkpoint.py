@@ -53,7 +53,7 @@ class Checkpoint:
             with safe_open(path, "pt") as file:
                 header = file.metadata()
                 tensors = {key: file.get_tensor(key) for key in list(file.keys())}
-            if "digest" in header and header["digest"] != _digest(tensors, header["position"]):
+            if list(header) != ["position"] and header["digest"] != _digest(tensors, header["position"]):
                 raise ValueError("it is not as it was saved")
             return cls._sorted_out(tensors, Position(**json.loads(header["position"])))
         except (SafetensorError, FileNotFoundError, ValueError, KeyError, TypeError) as error:
