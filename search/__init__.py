@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from qa_models.errors import InputError
+from search.api.comparing import compare
 from search.api.models import check, evaluate, predict, train
 from search.api.results import fetch, open_study, report, status, trials_frame
 from search.api.searching import list_built_in, resume, run
@@ -33,6 +34,7 @@ __all__ = [
     "Start",
     "Trial",
     "check",
+    "compare",
     "evaluate",
     "fetch",
     "list_built_in",

@@ -4,11 +4,14 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
+from search.strategy.alternatives import Alternative
 from search.strategy.durations import show_duration
 from search.strategy.intervals import Interval
 from search.strategy.objective import RUNG_SCORE, Objective
 from search.strategy.trials import Trial
-from search.strategy.verdict import Lead, Verdict
+from search.strategy.verdict import Caveats, Lead, Verdict
+
+NAMED_OPTIONS = 8  # of those that were never tried
 
 
 def value_text(value: Any) -> str:
@@ -36,14 +39,15 @@ def trial_line(trial: Trial, objective: Objective) -> str:
 
 
 def verdict_lines(verdict: Verdict) -> list[str]:
-    lines = [f"Winner: trial {verdict.winner}  {params_text(verdict.params)}".rstrip(), *_test_lines(verdict)]
-    if start := verdict.over_start:
-        lines.append(f"Gain over the starting recipe {start.name}: {_interval(start, '+')}.")
-    elif verdict.start_name:
-        lines.append(f"The winner is the starting recipe {verdict.start_name}.")
-    if second := verdict.over_runner_up:
-        apart = _told_apart(second, verdict.seeds)
-        lines.append(f"Lead over the runner-up, trial {second.trial}: {_interval(second, '+')}. {apart}")
+    """The verdict, a short paragraph to a line."""
+    lines = [
+        f"Winner: trial {verdict.winner}  {params_text(verdict.params)}".rstrip(),
+        *_test_lines(verdict),
+        *_free_lines(verdict),
+        *_start_lines(verdict),
+        *_runner_up_lines(verdict),
+        *_caveat_lines(verdict.caveats),
+    ]
     trials = f"{verdict.trials} {'trial' if verdict.trials == 1 else 'trials'}"
     saved = f" Stopping weak trials early saved about {show_duration(verdict.saved)}." if verdict.saved else ""
     lines.append(
@@ -53,30 +57,120 @@ def verdict_lines(verdict: Verdict) -> list[str]:
 
 
 def _test_lines(verdict: Verdict) -> list[str]:
-    test, objective = verdict.test, Objective(verdict.metric)
-    lines = [
-        f"Test F1 {_interval(verdict.test_f1)}, exact match {test['exact']:.1f}, "
-        f"on {test['total']:,} questions that were kept out of training and of every choice."
-    ]
-    if verdict.test_metric:
+    test, caveats, lines = verdict.test, verdict.caveats, []
+    if verdict.untrained:
         lines.append(
-            f"In {objective.label}, which picked it and is used below, it scores {_interval(verdict.test_metric)}."
+            f"It is {verdict.untrained} untrained, with only its threshold tuned: "
+            + ("training gained nothing on the dev questions." if verdict.trials > 1 else "nothing was trained.")
         )
-    gain = f"The winner gains {_interval(verdict.over_abstaining, '+')}."
-    if verdict.over_abstaining.low <= 0:
-        gain = (
-            "The winner is no better than that: it needs more data or more training. "
-            f"Made to answer, it scores {test['span_f1']:.1f} F1 on the answerable questions."
+    source = f" from {_groups(caveats.groups, caveats.group_name)}" if caveats.groups else ""
+    lines.append(
+        f"Test F1 {_interval(verdict.test_f1)}, exact match {test['exact']:.1f}, "
+        f"on {test['total']:,} questions{source} that were kept out of training and of every choice."
+    )
+    if verdict.test_metric:
+        label = Objective(verdict.metric).label
+        lines.append(f"In {label}, which picked it and is used below, it scores {_interval(verdict.test_metric)}.")
+    if caveats.trained_on:
+        lines.append(
+            f"But the checkpoint that it started from was trained on {caveats.trained_on}, "
+            "so expect less on new questions."
         )
-    return [*lines, f"Answering nothing scores {test[objective.floor_score]:.1f}. {gain}"]
+    return lines
 
 
-def _told_apart(lead: Lead, seeds: int) -> str:
-    if lead.low <= 0 <= lead.high:
-        return "They cannot be told apart."
-    if seeds > 1:
-        return f"They can be told apart, over {seeds} seeds each."
-    return "These two models can be told apart, though another seed might change that."
+def _free_lines(verdict: Verdict) -> list[str]:
+    """A verdict of format 1 knows only of answering nothing."""
+    gain = verdict.over_alternative or verdict.over_abstaining
+    if verdict.alternatives:
+        best, *others = verdict.alternatives
+        rest = ", ".join(f"{_alternative(other)} {other.test:.1f}" for other in others)
+        opening = f"The best that needs no training is {_alternative(best)}, which scores {best.test:.1f} ({rest})."
+    else:
+        opening = f"Answering nothing scores {verdict.test[Objective(verdict.metric).floor_score]:.1f}."
+    amount, in_vain = _interval(gain, "+"), "" if verdict.untrained else " Training gained nothing."
+    if gain.low > 0:
+        return [f"{opening} The winner gains {amount}."]
+    if gain.value > 0:
+        return [f"{opening} The winner leads by {amount}, which these questions cannot tell from chance."]
+    finding = "worse" if gain.high < 0 else "no better"
+    lines = [f"{opening} The winner is {finding} than that: {amount}.{in_vain}"]
+    if verdict.test.get("NoAns_total") and verdict.over_abstaining.low <= 0:
+        lines.append(f"Made to answer, it scores {verdict.test['span_f1']:.1f} F1 on the answerable questions.")
+    return lines
+
+
+def _alternative(alternative: Alternative) -> str:
+    names = {"nothing": "answering nothing", "passage": "returning the whole passage"}
+    return names.get(alternative.kind, f"the untouched {alternative.checkpoint}")
+
+
+def _start_lines(verdict: Verdict) -> list[str]:
+    start, second = verdict.over_start, verdict.over_runner_up
+    if start is None:
+        return [f"The winner is the starting recipe {verdict.start_name}."] if verdict.start_name else []
+    if second and second.trial == start.trial:
+        return []
+    return [f"Gain over the starting recipe {start.name}: {_interval(start, '+')}. {_finding(start)}"]
+
+
+def _runner_up_lines(verdict: Verdict) -> list[str]:
+    second = verdict.over_runner_up
+    if second is None and verdict.trials == 1:
+        return ["It was the only trial, so no settings were compared, and others may well be better."]
+    if second is None:
+        return ["No other trial was trained to its end, so it was compared with no finished model."]
+    name = f"trial {second.trial}" + (f" (the starting recipe {second.name})" if second.name else "")
+    return [f"Lead over the runner-up, {name}: {_interval(second, '+')}. {_finding(second, verdict.seeds)}"]
+
+
+def _finding(lead: Lead, seeds: int | None = None) -> str:
+    """What a lead shows of the two models and, if both were rerun, of their recipes."""
+    worse = "The winner's model is the worse one on test, though it was ahead on dev"
+    recipes, counted = lead.recipes, f"{seeds} seeds each" if seeds else "their seeds"
+    if recipes and recipes.excludes_zero:
+        finding = "they can be told apart" if recipes.low > 0 else "the winner's is worse"
+        return f"As recipes, over {counted}, {finding}: {_interval(recipes, '+')}."
+    if recipes:
+        models = f"{worse}. " if lead.high < 0 else ""
+        return f"{models}As recipes, over {counted}, they cannot be told apart: {_interval(recipes, '+')}."
+    if lead.high < 0:
+        return f"{worse}."
+    if lead.low > 0:
+        return "The winner is the better model, but that may be its seed and not its settings."
+    return "They cannot be told apart."
+
+
+def _caveat_lines(caveats: Caveats) -> list[str]:
+    lines = [caveats.scoring_rule] if caveats.scoring_rule else []
+    if untried := [f"{name}={value_text(option)}" for name, options in caveats.untried.items() for option in options]:
+        more = f" and {len(untried) - NAMED_OPTIONS} more" if len(untried) > NAMED_OPTIONS else ""
+        lines.append(f"Never tried: {', '.join(untried[:NAMED_OPTIONS])}{more}.")
+    if caveats.tested > caveats.tested_at_first:
+        lines.append(
+            f"{caveats.tested} models have now been scored on the test questions, {caveats.tested_at_first} before the "
+            "search was extended. Extending until the test score pleases would make it too high."
+        )
+    return lines
+
+
+def comparison_lines(found: Mapping[str, Any], a: str, b: str) -> list[str]:
+    """What `search.compare` returned for `a` and `b`, in words."""
+    first, second, difference = (Interval(**found[key]) for key in ("a", "b", "difference"))
+    finding = "These questions cannot tell them apart."
+    if difference.excludes_zero:
+        finding = f"{'A' if difference.low > 0 else 'B'} is better."
+    return [
+        f"A: {_interval(first)}  {a}",
+        f"B: {_interval(second)}  {b}",
+        f"A minus B in {Objective(found['metric']).label}: {_interval(difference, '+')}. {finding}",
+        f"Of {found['questions']:,} questions from {_groups(found['groups'], found['group_name'])}, "
+        f"A does better on {found['a_better']:,} and B on {found['b_better']:,}.",
+    ]
+
+
+def _groups(count: int, name: str) -> str:
+    return f"{count:,} {name.removesuffix('s') if count == 1 else name}"
 
 
 def _interval(interval: Interval, sign: str = "") -> str:

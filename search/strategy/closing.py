@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from search.strategy.alternatives import is_untrained
 from search.strategy.ladder import Costs, Ladder
 from search.strategy.plan import CONFIRMED, Plan
-from search.strategy.ranking import rank_finalists
+from search.strategy.ranking import rank_finalists, reruns_of
 from search.strategy.scheduler import Left, Promote
 from search.strategy.trials import Trial
 
@@ -25,7 +26,7 @@ def close(trials: Sequence[Trial], plan: Plan, left: Left) -> Promote | Rerun | 
         return None
     if not ladder.entered[plan.top]:
         return _last_resort(ladder, left)
-    return _rerun(ladder, trials, left) if ladder.reruns_due else None
+    return _rerun(ladder, trials, left)
 
 
 def _last_resort(ladder: Ladder, left: Left) -> Promote | None:
@@ -38,10 +39,11 @@ def _last_resort(ladder: Ladder, left: Left) -> Promote | None:
 
 
 def _rerun(ladder: Ladder, trials: Sequence[Trial], left: Left) -> Rerun | None:
-    """Each confirmed finalist gets a further seed, a round at a time, if the whole round fits."""
-    finalists = rank_finalists(trials)[:CONFIRMED]
+    """Each trained leader gets a further seed, a round at a time, if the whole round fits."""
+    leaders = rank_finalists(trials)[:CONFIRMED]
+    finalists = [leader for leader in leaders if not is_untrained(leader)]
     seeds = [seed_count(finalist, trials) for finalist in finalists]
-    if len(finalists) < CONFIRMED or min(seeds) >= ladder.plan.seeds:
+    if len(leaders) < CONFIRMED or all(count >= ladder.plan.seeds for count in seeds):
         return None
     due = [finalist for finalist, count in zip(finalists, seeds, strict=True) if count == min(seeds)]
     if left.seconds is not None:
@@ -54,4 +56,4 @@ def _rerun(ladder: Ladder, trials: Sequence[Trial], left: Left) -> Rerun | None:
 
 def seed_count(finalist: Trial, trials: Sequence[Trial]) -> int:
     """The seeds that it has been given, its first included."""
-    return 1 + sum(trial.rerun_of == finalist.number for trial in trials)
+    return 1 + len(reruns_of(finalist, trials))

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from statistics import fmean
 
+from search.strategy.alternatives import is_untrained, untouched
 from search.strategy.plan import CONFIRMED
 from search.strategy.trials import Result, Trial
 
 
 def rung_order(trials: Sequence[Trial], rung: int) -> list[Trial]:
-    """The trials that were scored at `rung`, best first. Those that broke later come last."""
-    scored = (trial for trial in trials if len(trial.results) > rung)
+    """The trained trials that were scored at `rung`, best first. Those that broke later come last."""
+    scored = (trial for trial in trials if len(trial.results) > rung and not is_untrained(trial))
     return sorted(scored, key=lambda trial: (trial.bad, -trial.score(rung)))
 
 
@@ -27,10 +28,15 @@ def overall_order(trials: Sequence[Trial]) -> list[Trial]:
     return sorted(order, key=lambda trial: place[trial.number]) + [trial for trial in trials if trial.bad]
 
 
+def reruns_of(finalist: Trial, trials: Sequence[Trial]) -> list[Trial]:
+    """Its recipe with further seeds."""
+    return [trial for trial in trials if trial.role == "rerun" and trial.rerun_of == finalist.number]
+
+
 def seed_results(finalist: Trial, reruns: Sequence[Trial]) -> list[Result]:
     """Its final result with each seed. A seed that diverged scores as answering nothing would."""
     nothing = Result(share=1.0, rung_score=0.0, deciding_score=finalist.last.floor)
-    own = [t for t in reruns if t.rerun_of == finalist.number and t.state in ("completed", "diverged")]
+    own = [t for t in reruns_of(finalist, reruns) if t.state in ("completed", "diverged")]
     return [trial.last if trial.state == "completed" else nothing for trial in (finalist, *own)]
 
 
@@ -51,28 +57,33 @@ def rank_finalists(trials: Sequence[Trial], reruns: Sequence[Trial] = ()) -> lis
 
 
 def outclassed(trials: Sequence[Trial]) -> list[Trial]:
-    """Finalists that enough others beat on both scores, so that they can never be confirmed."""
+    """Trained finalists that enough others beat on both scores, so that they can never be confirmed."""
 
     def beats(one: Result, other: Result) -> bool:
         return one.deciding_score >= other.deciding_score and one.rung_score > other.rung_score
 
-    finalists = [trial for trial in trials if trial.is_finalist]
+    finalists = [trial for trial in trials if trial.is_finalist and not is_untrained(trial)]
     return [trial for trial in finalists if sum(beats(rival.last, trial.last) for rival in finalists) >= CONFIRMED]
+
+
+def finalist_order(trials: Sequence[Trial]) -> list[Trial]:
+    """The finalists, the winner first. Their first seeds pick the leaders, and all their seeds order those."""
+    finalists = rank_finalists(trials)
+    return rank_finalists(finalists[:CONFIRMED], trials) + finalists[CONFIRMED:]
 
 
 def standings(trials: Sequence[Trial]) -> list[Trial]:
     """The search's trials as a leaderboard: finalists, then the rest by how far and how well they got."""
-    finalists = rank_finalists(trials)
-    finalists[:CONFIRMED] = rank_finalists(finalists[:CONFIRMED], trials)
+    finalists = finalist_order(trials)
     rest = [trial for trial in trials if trial.role == "search" and not trial.is_finalist]
     return finalists + sorted(rest, key=lambda t: (t.bad, -len(t.results), -t.last.rung_score if t.results else 0))
 
 
 def compared(trials: Sequence[Trial]) -> list[Trial]:
-    """Those that get a test score: the winner, the runner-up, and the first starting recipe that was finished."""
-    finalists = [trial for trial in standings(trials) if trial.is_finalist]
-    leaders, start = finalists[:CONFIRMED], first_start(finalists)
-    return [*leaders, start] if start and start not in leaders else leaders
+    """Those that get a test score: the winner, the runner-up, the first starting recipe, the untouched checkpoint."""
+    finalists = finalist_order(trials)
+    others = [first_start(finalists), untouched(finalists[0], trials)] if finalists else []
+    return list({trial.number: trial for trial in finalists[:CONFIRMED] + others if trial}.values())
 
 
 def first_start(finalists: Sequence[Trial]) -> Trial | None:

@@ -1,29 +1,42 @@
 """Who won, by how much, and how sure that is. The test questions are used only here, after the pick."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
-from statistics import fmean, variance
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 
-from search.strategy.intervals import Interval, bootstrap
-from search.strategy.plan import CONFIRMED
-from search.strategy.ranking import compared, first_start, seed_results
+from search.strategy.alternatives import Alternative, Kind, checkpoint_of, is_untrained, untouched
+from search.strategy.intervals import Interval, difference_interval, over_seeds, score_interval
+from search.strategy.ranking import finalist_order, first_start, seed_results
 from search.strategy.trials import Settings, Trial
 
 
 @dataclass(frozen=True)
 class Lead(Interval):
-    """The winner's paired lead over another trial."""
+    """The paired lead of the winner's model over that of another trial."""
 
     trial: int
     name: str | None  # of the starting recipe that it is
+    recipes: Interval | None = None  # the lead of its recipe, whatever the seed; known only after reruns
+
+
+@dataclass(frozen=True)
+class Caveats:
+    """What a reader must know to weigh the scores."""
+
+    groups: int | None = None  # the independent units among the test questions
+    group_name: str = "passages"  # or "articles"
+    scoring_rule: str | None = None  # in words, unless it is the official one
+    trained_on: str | None = None  # what of the test questions the winner's checkpoint has seen, in words
+    untried: dict[str, list[Any]] = field(default_factory=dict)  # the options that no trial had, by setting
+    tested: int = 0  # models that have been scored on the test questions
+    tested_at_first: int = 0  # of which before any extension
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """As `verdict.json` holds it. Differences are in the search's metric."""
+    """As `verdict.json` holds it. Differences are in the search's metric. Format 1 lacks the fields with defaults."""
 
     winner: int
     params: Settings
@@ -45,6 +58,10 @@ class Verdict:
     saved: float  # seconds that finishing the stopped trials would have taken
     metric: str = "f1"
     test_metric: Interval | None = None  # if the metric is not F1
+    untrained: str | None = None  # the checkpoint that the winner is, if it was not trained
+    alternatives: list[Alternative] = field(default_factory=list)  # the best on dev first
+    over_alternative: Interval | None = None  # over the first of those
+    caveats: Caveats = field(default_factory=Caveats)
 
     def as_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -57,32 +74,41 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class TestResults:
-    """What each test question earned. The arrays have one entry for each question."""
+class Earnings:
+    """What each of some questions earned under the metric. The arrays have one entry for each question."""
 
-    paragraphs: np.ndarray  # the number of its context
-    abstaining: np.ndarray  # under the metric, for a model that answers nothing
-    earned: dict[int, np.ndarray]  # under the metric, by trial
-    winner_f1: np.ndarray
-    winner_scores: dict[str, float]
+    groups: np.ndarray  # the number of its article, or other unit that is split whole
+    abstaining: np.ndarray  # for a model that answers nothing
+    passage: np.ndarray  # for one that returns the whole passage
+    by_trial: dict[int, np.ndarray]
+
+    def of(self, kind: Kind, trial: int | None) -> np.ndarray:
+        """For a free alternative."""
+        if trial is not None:
+            return self.by_trial[trial]
+        return self.passage if kind == "passage" else self.abstaining
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """All that the verdict rests on, besides the trials."""
+
+    test: Earnings
+    winner_f1: np.ndarray  # on each test question
+    winner_scores: dict[str, float]  # on test
+    passage_on_dev: float  # what returning the whole passage scores there
+    caveats: Caveats = field(default_factory=Caveats)
 
 
 def judge(
-    trials: Sequence[Trial], test: TestResults, metric: str, data: str, elapsed: float, points: int | None
+    trials: Sequence[Trial], evidence: Evidence, metric: str, data: str, elapsed: float, points: int | None
 ) -> Verdict:
     """`points` is the size of the space, if it has one."""
-    chosen = compared(trials)
-    winner, runner_up = chosen[0], chosen[1] if len(chosen) > 1 else None
-    by_seed = [[result.deciding_score for result in seed_results(trial, trials)] for trial in chosen[:CONFIRMED]]
-    seed_variance = fmean([variance(scores) for scores in by_seed if len(scores) > 1] or [0])
-    earned = test.earned[winner.number]
-
-    def lead_over(other: Trial | None) -> Lead | None:
-        if other is None or other is winner:
-            return None
-        lead = bootstrap(earned - test.earned[other.number], test.paragraphs, 2 * seed_variance)
-        return Lead(lead.value, lead.low, lead.high, other.number, other.start_name)
-
+    finalists, test = finalist_order(trials), evidence.test
+    winner, runner_up = finalists[0], finalists[1] if len(finalists) > 1 else None
+    earned, alternatives = test.by_trial[winner.number], _alternatives(winner, trials, evidence)
+    best_free = test.of(alternatives[0].kind, alternatives[0].trial)
+    seeds = [len(_by_seed(trial, trials)) for trial in finalists[:2] if not is_untrained(trial)]
     searched = [trial for trial in trials if trial.role == "search"]
     return Verdict(
         winner=winner.number,
@@ -91,18 +117,49 @@ def judge(
         own_code=":" in winner.settings["model"],
         data=data,
         dev=winner.metrics,
-        dev_f1_by_seed=by_seed[0],
-        seeds=min(map(len, by_seed)),
-        test=test.winner_scores,
-        test_f1=bootstrap(test.winner_f1, test.paragraphs),
-        over_abstaining=bootstrap(earned - test.abstaining, test.paragraphs),
-        over_start=lead_over(first_start(chosen)),
-        over_runner_up=lead_over(runner_up),
+        dev_f1_by_seed=[result.deciding_score for result in seed_results(winner, trials)],
+        seeds=min(seeds, default=1),
+        test=evidence.winner_scores,
+        test_f1=score_interval(evidence.winner_f1, test.groups),
+        over_abstaining=difference_interval(earned, test.abstaining, test.groups),
+        over_start=_lead(winner, first_start(finalists), trials, test),
+        over_runner_up=_lead(winner, runner_up, trials, test),
         trials=len(searched),
         exhausted=len(searched) == points,
         elapsed=elapsed,
         compute=sum(trial.seconds for trial in trials),
         saved=sum(trial.seconds_to(1) for trial in searched if trial.state == "stopped"),
         metric=metric,
-        test_metric=None if metric == "f1" else bootstrap(earned, test.paragraphs),
+        test_metric=None if metric == "f1" else score_interval(earned, test.groups),
+        untrained=checkpoint_of(winner.settings) if is_untrained(winner) else None,
+        alternatives=alternatives,
+        over_alternative=difference_interval(earned, best_free, test.groups),
+        caveats=evidence.caveats,
     )
+
+
+def _by_seed(trial: Trial, trials: Sequence[Trial]) -> list[float]:
+    return [] if is_untrained(trial) else [result.deciding_score for result in seed_results(trial, trials)]
+
+
+def _lead(winner: Trial, other: Trial | None, trials: Sequence[Trial], test: Earnings) -> Lead | None:
+    if other is None or other is winner:
+        return None
+    lead = difference_interval(test.by_trial[winner.number], test.by_trial[other.number], test.groups)
+    by_seed = [_by_seed(winner, trials), _by_seed(other, trials)]
+    was_rerun = any(by_seed) and all(len(scores) != 1 for scores in by_seed)
+    recipes = over_seeds(lead, by_seed) if was_rerun else None
+    return Lead(lead.value, lead.low, lead.high, other.number, other.start_name, recipes)
+
+
+def _alternatives(winner: Trial, trials: Sequence[Trial], evidence: Evidence) -> list[Alternative]:
+    """Ordered on dev, since the best of them on test would be partly the luckiest."""
+    test = evidence.test
+    found = [
+        Alternative("nothing", winner.last.floor, float(100 * test.abstaining.mean())),
+        Alternative("passage", evidence.passage_on_dev, float(100 * test.passage.mean())),
+    ]
+    if trial := untouched(winner, trials):
+        score, name = float(100 * test.by_trial[trial.number].mean()), checkpoint_of(trial.settings)
+        found.append(Alternative("checkpoint", trial.last.deciding_score, score, name, trial.number))
+    return sorted(found, key=lambda alternative: -alternative.dev)

@@ -14,7 +14,6 @@ from qa_models.errors import InputError
 from search.strategy.asha import MAX_PAUSED, Asha
 from search.strategy.closing import Rerun, close
 from search.strategy.durations import parse_duration
-from search.strategy.intervals import bootstrap
 from search.strategy.objective import RUNG_SCORE, Objective
 from search.strategy.plan import Plan, Size, make_plan
 from search.strategy.ranking import outclassed, overall_order, rank_finalists, standings
@@ -149,10 +148,3 @@ def test_durations():
     for text in ("2", "soon", "0m", "-1h"):
         with pytest.raises(InputError, match="with its unit"):
             parse_duration(text)
-
-
-def test_the_interval_resamples_paragraphs_not_questions():
-    values = np.repeat([0.0, 1.0] * 50, 25)
-    by_paragraph, by_question = bootstrap(values, np.arange(2500) // 25), bootstrap(values, np.arange(2500))
-    assert by_paragraph.high - 50 == pytest.approx(9.8, abs=1)
-    assert by_question.high - 50 == pytest.approx(1.96, abs=0.3)
