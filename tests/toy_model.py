@@ -9,18 +9,20 @@ from typing import Literal
 import torch
 from torch import nn
 
-from qa_models import Output, WordModel, WordRecipe
+from qa_models import InputError, Output, WordModel, WordRecipe
 
 
 class Toy(WordModel):
     class Settings(WordRecipe):
-        fault: Literal["none", "error", "nan", "memory", "crash"] = "none"
+        fault: Literal["none", "error", "nan", "memory", "crash", "hang", "slow", "refuse"] = "none"
         label: str = ""
         pause: float = 0.0
         trace: str = ""
 
     def __init__(self, recipe, words):
         super().__init__(recipe, words)
+        if recipe.fault == "refuse":
+            raise InputError("these settings cannot work")
         self.output = nn.Linear(recipe.hidden_size, 2)
         self.register_buffer("updates", torch.zeros((), dtype=torch.long))  # saved in checkpoints
 
@@ -46,7 +48,9 @@ class Toy(WordModel):
             }
             with open(recipe.trace, "a") as file:
                 file.write(json.dumps(line) + "\n")
-        time.sleep(recipe.pause)
+        time.sleep(recipe.pause * (50 if recipe.fault == "slow" else 1))
+        if recipe.fault == "hang" and self.updates >= 3:
+            time.sleep(3600)
         if recipe.fault == "error":
             raise ValueError(f"<b>no good</b> with {os.environ.get('HF_TOKEN')}")
         if recipe.fault == "memory" and size > 4:

@@ -5,7 +5,7 @@ from statistics import median
 
 from qa_models.recipes.validation import PATH_SETTINGS
 from search.space.points import Space
-from search.store.manifest import Manifest
+from search.store.manifest import Fit, Manifest
 from search.strategy.trials import Settings
 
 MAX_TIMED = 6  # recipes that are tried, in turn, until two of them have been timed
@@ -22,6 +22,9 @@ class Brief:
     test_to_dev: float = 1.0  # the test questions, over the dev questions that a finalist is scored on
     to_check: list[Settings] = field(default_factory=list)  # recipes that between them load all that the space can
     to_time: list[Settings] = field(default_factory=list)
+    # For a space that was written to fit its budget:
+    known_cost: float | None = None  # seconds for one full training, so nothing is timed and no budget is refused
+    sure_trials: int = 0  # the first ones, which start whatever the scheduler would say
 
     def checked_like(self, settings: Settings) -> Settings | None:
         """The recipe that was checked on behalf of this one."""
@@ -33,6 +36,7 @@ def make_brief(manifest: Manifest, space: Space) -> Brief:
     samples = [space.settings(point) for point in space.samples]
     longest_last = sorted(samples, key=lambda settings: settings["max_length"])
     first = [space.settings(point) for point in list(space.starts.values())[:1]]
+    fit = manifest.fit or Fit()
     return Brief(
         questions=median(s["epochs"] * _at_most(sizes["train"], s.get("max_train_questions")) for s in samples[:30]),
         trials=space.most_trials(options.trials),
@@ -44,6 +48,8 @@ def make_brief(manifest: Manifest, space: Space) -> Brief:
         to_check=list({_loads(settings): settings for settings in longest_last}.values()),
         # The samples take the ends of each range in turn, so a run of them holds gentle recipes as well as bold ones.
         to_time=[*first, *samples][:MAX_TIMED],
+        known_cost=fit.cost,
+        sure_trials=fit.sure_trials,
     )
 
 

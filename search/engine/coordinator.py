@@ -37,10 +37,11 @@ class Coordinator:
         scheduler: Scheduler,
         callbacks: Callbacks,
         outages: Outages,
+        preparation: Preparation | None = None,
     ) -> None:
         self.record, self.trials, self.brief = record, record.trials, brief
         self.propose, self.scheduler, self.callbacks = propose, scheduler, callbacks
-        self.clock, self.preparation = outages.clock, Preparation(brief)
+        self.clock, self.preparation = outages.clock, preparation or Preparation(brief)
         self.timekeeper = Timekeeper(record, brief, outages)
         self.workers = 1  # The executor keeps this up to date.
         self.active: list[Job] = []
@@ -131,8 +132,12 @@ class Coordinator:
                 self.waiting += [job] if job else []
                 return job is not None
             self._make_plan()
+        if sum(trial.role == "search" for trial in self.trials) < self.brief.sure_trials:
+            self._start_trial()
+            return True
         left = self.left()
-        decision = self.scheduler.decide(self.trials, self.plan, left)
+        in_time = left.seconds is None or left.seconds > 0
+        decision = self.scheduler.decide(self.trials, self.plan, left) if in_time else None
         if isinstance(decision, Start) and not left.can_start:
             decision = None
         match decision or closing.close(self.trials, self.plan, left):

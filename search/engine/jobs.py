@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 Kind = Literal[
     "check",  # Fetch an encoder or vectors, and refuse what cannot work.
     "warm_up",  # Import the libraries and read the data, while other workers check.
+    "survey",  # Score a checkpoint untrained, and measure what training it costs.
     "time",  # Measure what a training costs.
     "train",  # Take a trial to its next rung.
     "test",  # Score a finalist on the test questions.
@@ -59,6 +60,8 @@ class Job:
 
     def __str__(self) -> str:
         names = {"check": "a check of the space", "warm_up": "a worker's start", "time": "the timing of a recipe"}
+        if self.kind == "survey":
+            return f"the survey of {self.settings['encoder']}"
         return names.get(self.kind, f"trial {self.trial}")
 
 

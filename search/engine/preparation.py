@@ -24,8 +24,8 @@ class Preparation:
 
     def __init__(self, brief: Brief) -> None:
         self.brief = brief
-        self._untimed = list(brief.to_time) if brief.budget else []
-        self._queued = [Job("check", settings) for settings in brief.to_check]
+        self._untimed = list(brief.to_time) if brief.budget and brief.known_cost is None else []
+        self._queued = [Job("check", settings) for settings in brief.to_check if brief.known_cost is None]
         self._queued += [Job("time", self._untimed.pop(0)) for _ in self._untimed[:TIMED]]
         self._open = set(self._queued)
         self._handed_out = 0
@@ -40,6 +40,8 @@ class Preparation:
     @property
     def cost(self) -> float:
         """Seconds for one full training, or 0 if there is no budget to time it for."""
+        if self.brief.known_cost is not None:
+            return self.brief.known_cost
         # One that the whole budget could not finish will be given up at once, and costs the search little.
         within_budget = [cost for cost in self._costs if cost < (self.brief.budget or 0)]
         return fmean(within_budget or [0.0])
@@ -82,6 +84,13 @@ class Preparation:
         brief = self.brief
         if seconds is None:
             return Size(brief.questions, brief.trials, seeds=brief.seeds)
+        if brief.known_cost is None:
+            self._refuse_if_no_training_fits(seconds)
+        end_to_end = max(seconds / self.cost, 1)
+        trainings = end_to_end * (brief.expected_workers or workers)
+        return Size(brief.questions, brief.trials, trainings, end_to_end, brief.seeds)
+
+    def _refuse_if_no_training_fits(self, seconds: float) -> None:
         if not self._costs:
             fault = self._faults[0]
             kind = InputError if fault.outcome == "refused" else SearchFailed
@@ -92,9 +101,6 @@ class Preparation:
                 f"{show_duration(max(seconds, 0))} of it is left after starting up; "
                 "raise --budget, or lower epochs or max_train_questions"
             )
-        end_to_end = seconds / self.cost
-        trainings = end_to_end * (brief.expected_workers or workers)
-        return Size(brief.questions, brief.trials, trainings, end_to_end, brief.seeds)
 
 
 def announce(plan: Plan, size: Size, cost: float, workers: int) -> str:

@@ -14,6 +14,7 @@ from search.engine.accounting import WITH_RUNG_SCORING
 from search.engine.coordinator import Coordinator
 from search.engine.executor import Executor
 from search.engine.jobs import Job, Report
+from search.engine.timekeeper import LONGEST_TICK
 from search.strategy.objective import RUNG_SCORE, Objective
 from search.strategy.trials import Settings
 
@@ -48,15 +49,24 @@ class SimulatedExecutor(Executor):
         coordinator.workers = self.workers
         self._fill_workers(coordinator)
         while self._due:
-            self.time, _, job, report, rest = heapq.heappop(self._due)
-            self.busy += report.seconds
-            goes_on = coordinator.hear(job, report)
-            if goes_on:
-                self._schedule(job, rest)
-            if ended := coordinator.tick():
-                self._due = sorted(entry for entry in self._due if entry[2] not in ended)
-            if ended or not goes_on:
+            ended = self._deliver(coordinator) if self._due[0][0] <= self.time + LONGEST_TICK else self._idle()
+            if forced := coordinator.tick():
+                self._due = sorted(entry for entry in self._due if entry[2] not in forced)
+            if ended or forced:
                 self._fill_workers(coordinator)
+
+    def _idle(self) -> bool:
+        self.time += LONGEST_TICK
+        return False
+
+    def _deliver(self, coordinator: Coordinator) -> bool:
+        """Pass on the next report, and say whether that has freed a worker."""
+        self.time, _, job, report, rest = heapq.heappop(self._due)
+        self.busy += report.seconds
+        if not coordinator.hear(job, report):
+            return True
+        self._schedule(job, rest)
+        return False
 
     def _fill_workers(self, coordinator: Coordinator) -> None:
         while len(coordinator.active) < self.workers and (job := coordinator.peek()):

@@ -70,7 +70,7 @@ class Task:
     def run(self, bench: Bench) -> Iterator[Report]:
         """The last report has the outcome "done"."""
         self.bench, self.folder, self.storage = bench, bench.folder, bench.folder.storage
-        kinds = {"check": self._check, "warm_up": self._warm_up, "time": self._time}
+        kinds = {"check": self._check, "warm_up": self._warm_up, "survey": self._survey, "time": self._time}
         for report in (kinds | {"train": self._train, "test": self._test})[self.job.kind]():
             report.notes, self._notes = self._notes, []
             yield report
@@ -82,12 +82,21 @@ class Task:
     def _warm_up(self) -> Iterator[Report]:
         yield Report("done")
 
+    def _survey(self) -> Iterator[Report]:
+        recipe, untrained = self._recipe(self.job.settings), Report()
+        try:
+            prepare(recipe, self.bench.splits)
+            trainer = self._new_trainer(recipe)
+        except Unavailable as error:  # Another checkpoint may serve, so this one is not waited for.
+            raise InputError(str(error)) from None
+        self._score_sample(trainer, self.job.scored, untrained)
+        report = _timed_stretch(trainer)
+        report.outcome, report.scores, report.closing = "done", untrained.scores, untrained.closing
+        yield report
+
     def _time(self) -> Iterator[Report]:
-        """The first step pays for setting up kernels, so it counts only if it is the only one."""
         trainer = self._new_trainer(self._recipe(self.job.settings))
-        report = _stretch(trainer, 1, TIMING_SECONDS)
-        if trainer.total_steps > 1:
-            report = _stretch(trainer, trainer.total_steps, TIMING_SECONDS)
+        report = _timed_stretch(trainer)
         self._score_sample(trainer, 2 * trainer.recipe.batch_size, report)
         report.outcome = "done"
         yield report
@@ -268,6 +277,12 @@ def _stretch(trainer: Trainer, until: int, seconds: float) -> Report:
         total = torch.cuda.get_device_properties(trainer.device).total_memory
         report.memory = (torch.cuda.max_memory_reserved(trainer.device) + context) / total
     return report
+
+
+def _timed_stretch(trainer: Trainer) -> Report:
+    """The first step pays for setting up kernels, so it counts only if it is the only one."""
+    first = _stretch(trainer, 1, TIMING_SECONDS)
+    return _stretch(trainer, trainer.total_steps, TIMING_SECONDS) if trainer.total_steps > 1 else first
 
 
 def _scoring_seconds(trainer: Trainer, scored: int | None, stretch: Report) -> float:

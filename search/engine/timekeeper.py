@@ -42,14 +42,22 @@ class Timekeeper:
         return scoring_dev * self.brief.test_to_dev * (CONFIRMED if workers == 1 else 1)
 
     def progress(self, workers: int, lacks_worker: bool) -> Progress:
-        trials, plan = self.record.trials, self.record.facts.plan
-        measured = any(trial.cost for trial in trials)
         return Progress(
             elapsed=self.clock.elapsed,
-            seconds_to_go=seconds_to_go(trials, plan, self.left(workers)) if plan and measured else None,
+            seconds_to_go=self._seconds_to_go(workers),
             over_budget=self.brief.budget is not None and self.clock.elapsed > self.brief.budget,
             waiting_for=self.outages.cause or ("a worker" if lacks_worker else None),
         )
+
+    def _seconds_to_go(self, workers: int) -> float | None:
+        """A search with no finalist runs until it has one, whatever the budget says."""
+        trials, plan = self.record.trials, self.record.facts.plan
+        if plan is None or not any(trial.cost for trial in trials):
+            return None
+        planned = seconds_to_go(trials, plan, self.left(workers))
+        if any(trial.is_finalist for trial in trials):
+            return planned
+        return max(planned, min((self._needed(job) for job in self.watches if job.kind == "train"), default=0))
 
     def job_started(self, job: Job) -> None:
         self.watches[job] = Watch(cost_before=0.0 if job.trial is None else self.record.trials[job.trial].cost)

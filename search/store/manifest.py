@@ -44,6 +44,14 @@ class Source:
 
 
 @dataclass
+class Fit:
+    """How `auto` has fitted the space to the budget. Until it has, `cost` is None and the space is a draft."""
+
+    cost: float | None = None  # seconds for one full training
+    sure_trials: int = 0  # the starting recipes that the budget was planned for
+
+
+@dataclass
 class Manifest:
     id: str
     space: SpaceDescription
@@ -54,6 +62,7 @@ class Manifest:
     sources: dict[str, Source]  # by path
     official: bool = False  # whether the data is the papers'
     earlier: list[dict[str, Any]] = field(default_factory=list)  # another search's settings, best first
+    fit: Fit | None = None  # only for `auto`
     format: int = FORMAT
 
     @classmethod
@@ -62,6 +71,7 @@ class Manifest:
             "space": SpaceDescription(**saved["space"]),
             "options": Options(**saved["options"]),
             "sources": {path: Source(**source) for path, source in saved["sources"].items()},
+            "fit": Fit(**saved["fit"]) if saved.get("fit") else None,
             "format": FORMAT,
         }
         return cls(**saved | parts)

@@ -84,12 +84,10 @@ class Costs:
 
 
 def seconds_to_go(trials: Sequence[Trial], plan: Plan, left: Left) -> float:
-    """An estimate of how long a search will still run. One with no finalist yet runs until it has one."""
+    """An estimate of how long a search will still run."""
     ladder = Ladder(trials, plan)
     costs = Costs(ladder, trials, left)
     limits = [] if left.seconds is None else [max(left.seconds, 0)]
     if left.trials is not None:
         limits.append(costs.to_finish(left.trials).clock + costs.under_way / left.workers)
-    if any(trial.is_finalist for trial in trials):
-        return min(limits)
-    return max(min(limits), min((costs.price(trial, plan.top) for trial in ladder.running), default=0))
+    return min(limits)

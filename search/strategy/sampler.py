@@ -10,6 +10,7 @@ import optuna
 from optuna.distributions import BaseDistribution
 from optuna.samplers import BaseSampler
 
+from qa_models.errors import InputError
 from search.space.points import Outside, Point, Space
 from search.strategy.optuna_samplers import OwnSampler, Tpe, draw, finished, for_optuna, share_beaten
 from search.strategy.trials import Settings, Trial
@@ -56,7 +57,10 @@ class Proposer:
         rng = random.Random(f"{self.seed} {len(trials)}")
         point = None
         if self._own:
-            point = self._own.ask(trials)
+            try:
+                point = self._own.ask(trials)
+            except ImportError as error:  # Several of Optuna's samplers need a library that it does not install.
+                raise InputError(f"sampler: needs a package that is not installed: {error}") from None
         elif self.sampler == "tpe":
             point = self._tpe.ask(trials, rng.getrandbits(32))
         elif self.sampler == "random":

@@ -7,10 +7,10 @@ import threading
 import time
 
 import boto3
-from moto.server import DomainDispatcherApplication, create_backend_app
 from werkzeug.serving import make_server
 
 from tests.cluster.hosts import CHECKOUT, GATEWAY
+from tests.mock_s3 import moto_app
 
 ENVIRONMENT = {
     "AWS_ENDPOINT_URL": f"http://{GATEWAY}:5000",
@@ -20,27 +20,13 @@ ENVIRONMENT = {
 }
 
 
-def _with_amazons_reply(app):
-    """moto names its reply to a finished upload differently from S3, and pyarrow checks the name."""
-
-    def serve(environ, start_response):
-        def start(status, headers, *rest):
-            return start_response(status, [h for h in headers if h[0].lower() != "content-length"], *rest)
-
-        if environ["REQUEST_METHOD"] != "POST" or "uploadId" not in environ["QUERY_STRING"]:
-            return app(environ, start_response)
-        return [b"".join(app(environ, start)).replace(b"UploadResponse", b"UploadResult")]
-
-    return serve
-
-
 class SimulatedAws:
     def __init__(self, network):
         self.network, self.laptop = network, None
         network.environment |= ENVIRONMENT
         os.environ.update(ENVIRONMENT)
         logging.getLogger("werkzeug").setLevel(logging.ERROR)
-        app = _with_amazons_reply(DomainDispatcherApplication(create_backend_app))
+        app = moto_app()
         threading.Thread(target=make_server(GATEWAY, 5000, app, threaded=True).serve_forever, daemon=True).start()
         self.ec2, stacks = boto3.client("ec2"), boto3.client("cloudformation")
         stacks.create_stack(

@@ -1,8 +1,11 @@
+import uuid
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from benchmarks.simulation import Task
+from tests.mock_s3 import BUCKET, MockS3
 from tests.search.inline import Search
 
 
@@ -35,3 +38,33 @@ def task(tmp_path_factory):
         )
     pd.DataFrame(rows).to_parquet(path)
     return Task(path)
+
+
+@pytest.fixture(scope="session")
+def s3_server():
+    server = MockS3()
+    yield server
+    server.server.shutdown()
+
+
+@pytest.fixture
+def s3(s3_server, monkeypatch):
+    """The server, with `uri` as a new folder on it."""
+    for name, value in s3_server.environment.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr("search.store.lease.SETTLE_SECONDS", 0)
+    monkeypatch.setattr(s3_server, "is_away", lambda request: False)
+    s3_server.make_bucket()
+    s3_server.uri = f"s3://{BUCKET}/{uuid.uuid4().hex}"
+    return s3_server
+
+
+@pytest.fixture(params=["disk", "s3"])
+def out(request, tmp_path):
+    """A new run folder of either kind."""
+    return request.getfixturevalue("s3").uri if request.param == "s3" else str(tmp_path / "out")
+
+
+@pytest.fixture
+def short_pauses(monkeypatch):
+    monkeypatch.setattr("search.engine.outages.LONGEST_PAUSE", 0.02)

@@ -3,6 +3,7 @@
 import logging
 from contextlib import contextmanager
 
+import optuna
 import pytest
 
 import search
@@ -98,6 +99,13 @@ class _Interrupt(search.Callback):
             raise KeyboardInterrupt
 
     on_trial_pause = on_trial_end
+
+
+class InOrder(optuna.samplers.RandomSampler):
+    """Takes a choice's options as they are listed."""
+
+    def sample_independent(self, study, trial, name, distribution):
+        return distribution.choices[trial.number % len(distribution.choices)]
 
 
 def outcome(trials):

@@ -150,3 +150,62 @@ def test_an_installed_copy_runs_the_demo_from_another_folder(source, tmp_path, p
     ]
     out, _ = qasearch("run", "demo", "--out", "run", cwd=tmp_path, env=os.environ | {"PYTHONPATH": "site"}, timeout=600)
     assert "The winner gains" in out
+
+
+def test_a_budget_holds_on_real_ray_though_a_trial_hangs_and_the_terminal_closes(tmp_path):
+    (tmp_path / "order.py").write_text(HANG_ONCE)
+    space = write_space(tmp_path, fault=["none", "hang"], pause=0.02, epochs=4)
+    terminal, its_other_end = os.openpty()
+    command = [
+        "run",
+        space,
+        "--out",
+        tmp_path / "run",
+        "--budget",
+        "100s",
+        "--sampler",
+        f"{tmp_path}/order.py:HangOnce",
+    ]
+    began = time.monotonic()
+    driver = subprocess.Popen(
+        [*loopback_only(), sys.executable, "-m", "search", *map(str, command)],
+        stdout=its_other_end,
+        stderr=its_other_end,
+    )
+    try:
+        os.close(its_other_end)
+        assert os.read(terminal, 10)
+        os.close(terminal)
+        assert driver.wait(300) == 0
+    finally:
+        driver.kill()
+    status = search.status(tmp_path / "run")
+    hung = [trial["state"] for trial in status["trials"] if trial["params"]["fault"] == "hang"]
+    assert status["state"] == "finished" and hung == ["stopped"] and status["verdict"]["params"]["fault"] == "none"
+    assert 50 < status["elapsed"] < time.monotonic() - began
+
+
+HANG_ONCE = """
+import optuna
+
+
+class HangOnce(optuna.samplers.RandomSampler):
+    def sample_independent(self, study, trial, name, distribution):
+        if name == "fault":
+            return "hang" if trial.number == 1 else "none"
+        return super().sample_independent(study, trial, name, distribution)
+"""
+
+
+def test_a_private_ray_that_dies_is_started_again(tmp_path):
+    space = write_space(tmp_path, trace=str(tmp_path / "trace"), pause=0.1, epochs=12)
+    driver = start("run", space, "--out", tmp_path / "run", "--trials", 3, "--checkpoint-every", "1s")
+    try:
+        wait_for(lambda: read_trace(tmp_path / "trace"))
+        (raylet,) = [child for child in psutil.Process(driver.pid).children() if child.name() == "raylet"]
+        raylet.kill()
+        _, said = driver.communicate(timeout=200)
+    finally:
+        driver.kill()
+    assert driver.returncode == 0 and "Ray has died, and is started again" in said, said
+    assert {trial["state"] for trial in search.status(tmp_path / "run")["trials"]} == {"completed", "stopped"}

@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 from qa_models.errors import InputError
 from qa_models.files.yaml_text import dump_yaml, parse_yaml
 from qa_models.recipes.validation import make_recipe
+from search.results.sentences import value_text
 from search.space.built_in import built_in
+from search.space.dimensions import Dimension
 from search.space.documents import open_document, parse_overrides, recipe_from
 from search.space.points import Space, describe_space
 from search.strategy.sampler import Proposer
@@ -153,3 +155,15 @@ def test_a_warm_start_tries_the_earlier_best_and_stays_near_it(written):
     )
     assert trials[0].params == {"dropout": 0.7}
     assert all(abs(trial.params["dropout"] - 0.7) < 0.15 for trial in trials)
+
+
+def test_a_narrow_range_keeps_the_digits_that_tell_its_values_apart(written):
+    drawn = [t.params["weight_average"] for t in proposals(written("weight_average: {low: 0.999, high: 0.9999}"), 12)]
+    assert len(set(drawn)) == 12 and [float(value_text(value)) for value in drawn] == drawn
+    assert value_text(0.9999) == "0.9999"
+
+
+@given(st.floats(1e-6, 1e3), st.floats(1e-6, 1e3), st.floats(0, 1))
+def test_rounding_moves_a_value_by_little_of_its_range(low, width, place):
+    dimension, value = Dimension("x", "", low=low, high=low + width), low + place * width
+    assert low <= dimension.rounded(value) <= low + width and abs(dimension.rounded(value) - value) <= width / 19
