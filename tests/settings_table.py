@@ -3,6 +3,7 @@
 from typing import Literal, get_args, get_origin
 
 from qa_models.recipes.settings import Recipe, RecurrentRecipe, TransformerRecipe
+from qa_models.recipes.validation import in_words
 from search.results.sentences import value_text
 
 
@@ -26,7 +27,7 @@ def tables():
         lines += ["", f"## `model: {name}`", "", "| Setting | Default | Meaning | Applies when |", "|---|---|---|---|"]
         for key in kind.model_fields:
             if key not in Recipe.model_fields:
-                when = [f"`{k}` is {' or '.join(map(value_text, v))}" for k, v in kind.conditions(key).items()]
+                when = [f"`{k}` is {in_words(v)}" for k, v in kind.conditions(key).items()]
                 lines.append(f"| `{key}` | {_default(kind, key)} | {_meaning(kind, key)} | {', '.join(when)} |")
     return "\n".join(lines) + "\n"
 

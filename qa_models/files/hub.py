@@ -16,6 +16,7 @@ from typing import Any
 from safetensors import SafetensorError
 
 from qa_models.errors import InputError, Unavailable
+from qa_models.files.cards import CARD, MANIFEST
 
 CONFIG = "config.json"
 VOCABULARIES = ("tokenizer.json", "vocab*", "*.model", "*.spm")  # A tokenizer needs at least one of these.
@@ -103,7 +104,7 @@ def _download_model(name: str, with_weights: bool) -> Path:
     if CONFIG not in sizes or not weights:
         lacking = f"weights ({' or '.join(WEIGHTS)})" if CONFIG in sizes else CONFIG
         raise InputError(f"cannot load the model '{name}': it has no {lacking}")
-    wanted = [CONFIG, *_matching(sizes, (*VOCABULARIES, *TOKENIZER_EXTRAS))]
+    wanted = [CONFIG, *_matching(sizes, (*VOCABULARIES, *TOKENIZER_EXTRAS, CARD, MANIFEST))]
     if with_weights:
         wanted += weights  # They come last, so a copy that has them has the rest.
     for file in wanted:

@@ -21,7 +21,9 @@ SPARSE = 0.75  # With fewer real tokens than this in a batch, leaving out the pa
 TOKEN_MULTIPLE = 64  # A kernel is compiled and kept for each size.
 
 
-class _Layer(NamedTuple):
+class Layer(NamedTuple):
+    """The parts of one layer of BERT's kind."""
+
     query: nn.Linear
     key: nn.Linear
     value: nn.Linear
@@ -45,7 +47,7 @@ _DISTILBERT = attrgetter(
     *(f"attention.{name}" for name in ("q_lin", "k_lin", "v_lin", "dropout", "out_lin")),
     *("sa_layer_norm", "ffn.lin1", "ffn.activation", "ffn.lin2", "ffn.dropout", "output_layer_norm"),
 )
-# For each kind of encoder: where its layers are, and where each one keeps the fields of `_Layer`.
+# For each kind of encoder: where its layers are, and where each one keeps the fields of `Layer`.
 KINDS = dict.fromkeys(["bert", "roberta", "xlm-roberta", "electra"], (attrgetter("encoder.layer"), _BERT)) | {
     "distilbert": (attrgetter("transformer.layer"), _DISTILBERT)
 }
@@ -73,19 +75,41 @@ def encode(encoder: Any, ids: Tensor, types: Tensor, mask: Tensor, first_only: b
     if not runs_here(encoder):
         states = encoder(**_inputs(encoder, ids, types), attention_mask=mask.long())[0]
         return states[:, :1] if first_only else states
+    layers, tokens = layers_of(encoder), _Tokens(mask)
+    # A verifier's text follows the model's own answer, so what the frozen layers make of it is not worth keeping.
+    if hasattr(encoder, "frozen") and not first_only:
+        x, layers = tokens.pack(encoder.frozen.states(encoder, ids, types, mask)), layers[encoder.frozen.depth :]
+    else:
+        x = _embed(encoder, ids, types, tokens)
+    return _run(layers, x, tokens, mask, encoder.config.num_attention_heads, first_only)
+
+
+def lower_states(encoder: Any, layers: list[Layer], ids: Tensor, types: Tensor, mask: Tensor) -> Tensor:
+    """[batch, length, width]: the states after the embeddings and these layers."""
+    tokens = _Tokens(mask)
+    return _run(layers, _embed(encoder, ids, types, tokens), tokens, mask, encoder.config.num_attention_heads, False)
+
+
+def layers_of(encoder: Any) -> list[Layer]:
+    """Lowest first."""
     find_layers, find_parts = KINDS[encoder.config.model_type]
-    layers, tokens = find_layers(encoder), _Tokens(mask)
+    return [Layer(*find_parts(module)) for module in find_layers(encoder)]
+
+
+def _embed(encoder: Any, ids: Tensor, types: Tensor, tokens: "_Tokens") -> Tensor:
     x = tokens.pack(encoder.embeddings(**_inputs(encoder, ids, types)))
-    if hasattr(encoder, "embeddings_project"):
-        x = encoder.embeddings_project(x)
-    for module in layers:
-        layer, cast = _Layer(*find_parts(module)), _for_products(x)
+    return encoder.embeddings_project(x) if hasattr(encoder, "embeddings_project") else x
+
+
+def _run(layers: list[Layer], x: Tensor, tokens: "_Tokens", mask: Tensor, heads: int, first_only: bool) -> Tensor:
+    for layer in layers:
+        cast = _for_products(x)
         key, value = tokens.unpack(layer.key(cast)), tokens.unpack(layer.value(cast))
-        if first_only and module is layers[-1]:  # No later layer reads the other positions.
+        if first_only and layer is layers[-1]:  # No later layer reads the other positions.
             x = cast = tokens.unpack(x)[:, :1]
             tokens = _Tokens(mask[:, :1])
-        rate = layer.weight_dropout.p if encoder.training else 0.0
-        attended = attend(tokens.unpack(layer.query(cast)), key, value, mask, encoder.config.num_attention_heads, rate)
+        rate = layer.weight_dropout.p if layer.weight_dropout.training else 0.0
+        attended = attend(tokens.unpack(layer.query(cast)), key, value, mask, heads, rate)
         x = layer.first_norm(x + layer.merge_dropout(layer.merge(tokens.pack(attended))))
         x = layer.second_norm(x + layer.narrow_dropout(layer.narrow(layer.activation(layer.widen(x)))))
     return tokens.unpack(x)

@@ -23,15 +23,17 @@ class _OneDNN(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         x = x.contiguous()
-        ctx.save_for_backward(x, weight)
+        ctx.save_for_backward(x if ctx.needs_input_grad[1] else None, weight)
         return _product(x, weight, bias)
 
     @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, Tensor, Tensor | None]:
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, Tensor | None, Tensor | None]:
         (x, weight), grad = ctx.saved_tensors, grads[0].contiguous()
         to_x = _product(grad, weight.T) if ctx.needs_input_grad[0] else None
-        # The kernel copies its first argument if that is transposed, so the narrower one goes there.
-        to_weight = _product(grad.T, x.T) if grad.shape[1] <= x.shape[1] else _product(x.T, grad.T).T
+        to_weight = None
+        if ctx.needs_input_grad[1]:
+            # The kernel copies its first argument if that is transposed, so the narrower one goes there.
+            to_weight = _product(grad.T, x.T) if grad.shape[1] <= x.shape[1] else _product(x.T, grad.T).T
         return to_x, to_weight, grad.sum(0) if ctx.needs_input_grad[2] else None
 
 

@@ -87,6 +87,10 @@ class QAModel(nn.Module, ABC):
         """Sets of weights whose gradients are clipped together."""
         return [list(self.parameters())]
 
+    def rate_factors(self) -> dict[nn.Parameter, float]:
+        """For weights that do not learn at the full rate, the share of it that they have."""
+        return {}
+
     def decode(self, batch: Batch) -> Spans:
         output = self(batch)
         spans = best_spans(output.start, output.end, batch.context_mask, self.recipe.answer_limit)

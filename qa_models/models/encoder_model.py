@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import torch
 from safetensors.torch import load_file, save_file
-from torch import Tensor
+from torch import Tensor, nn
 
 from qa_models.data.splits import Splits
 from qa_models.errors import InputError
@@ -16,7 +16,10 @@ from qa_models.features.subwords import Subwords, load_subwords
 from qa_models.features.windows import Features
 from qa_models.kernels.encoder import encode, span_logits
 from qa_models.models.base import Output, QAModel
-from qa_models.models.pretrained import check_reader, check_script, encoder_of, load_reader
+from qa_models.models.depths import Depths, find_depths
+from qa_models.models.freezing import Limits, check_limits, limit_training
+from qa_models.models.lora import merged
+from qa_models.models.pretrained import check_reader, check_script, encoder_of, load_reader, sample_ids
 from qa_models.recipes.settings import EncoderRecipe, Recipe
 
 EXTRA_WEIGHTS = "extra.safetensors"  # whatever is not part of the span model
@@ -46,6 +49,7 @@ class EncoderModel(QAModel):
         super().__init__()
         self.recipe, self.tokenizer = recipe, load_subwords(source)
         self.reader, self.untrained = load_reader(source, recipe.dropout)
+        self._limits = Limits()
 
     def forward(self, batch: PairBatch) -> Output:
         return Output(*span_logits(self.reader, batch.ids, batch.types, batch.mask))
@@ -54,20 +58,42 @@ class EncoderModel(QAModel):
         """[batch, length, width]: the last states of the reader's encoder."""
         return encode(encoder_of(self.reader), ids, types, mask)
 
+    def encoders(self) -> list[nn.Module]:
+        """The reader's encoder and any copies of it: all that `frozen_layers` and its like apply to."""
+        return [encoder_of(self.reader)]
+
+    def train(self, mode: bool = True) -> Self:
+        """Frozen layers never drop anything out, so that their outputs are the same each time."""
+        super().train(mode)
+        for module in self._limits.without_dropout:
+            module.eval()
+        return self
+
+    def rate_factors(self) -> dict[nn.Parameter, float]:
+        return self._limits.rate_factors
+
     @classmethod
     def make_tokenizer(cls, recipe: EncoderRecipe, splits: Splits) -> Subwords:
-        return load_subwords(_source(recipe))
+        return load_subwords(source_of(recipe))
 
     @classmethod
     def check(cls, recipe: EncoderRecipe, splits: Splits) -> None:
-        source = _source(recipe)
+        source = source_of(recipe)
         check_script(load_subwords(source), splits.train, source)
-        check_reader(*load_reader(source, recipe.dropout), load_subwords(source), recipe, source)
+        reader, lacking = load_reader(source, recipe.dropout)
+        check_reader(reader, lacking, load_subwords(source), recipe, source)
+        if recipe.limits_training:
+            _checked_depths(reader, recipe)
 
     @classmethod
     def create(cls, recipe: EncoderRecipe, splits: Splits) -> Self:
-        model = cls(recipe, _source(recipe))
-        check_reader(model.reader, model.untrained, model.tokenizer, recipe, _source(recipe))
+        model = cls(recipe, source_of(recipe))
+        check_reader(model.reader, model.untrained, model.tokenizer, recipe, source_of(recipe))
+        own_weights = [name for name, _ in model.named_parameters() if not name.startswith("reader.")]
+        if own_weights and not recipe.trains:
+            raise InputError(f"epochs: 0 would leave {own_weights[0]} untrained")
+        if recipe.limits_training:
+            model._limits = limit_training(model.encoders(), _checked_depths(model.reader, recipe), recipe)
         return model
 
     @classmethod
@@ -81,9 +107,10 @@ class EncoderModel(QAModel):
 
     def save(self, folder: Path) -> None:
         self.tokenizer.save(folder)
-        self.reader.save_pretrained(folder)
-        if extra := self._extra():
-            save_file({name: tensor.cpu().clone() for name, tensor in extra.items()}, folder / EXTRA_WEIGHTS)
+        with merged(self):
+            self.reader.save_pretrained(folder)
+            if extra := self._extra():
+                save_file({name: tensor.cpu().clone() for name, tensor in extra.items()}, folder / EXTRA_WEIGHTS)
 
     def _extra(self) -> dict[str, Any]:
         return {name: tensor for name, tensor in self.state_dict().items() if not name.startswith("reader.")}
@@ -112,5 +139,13 @@ class EncoderModel(QAModel):
         )
 
 
-def _source(recipe: EncoderRecipe) -> str:
+def _checked_depths(reader: Any, recipe: EncoderRecipe) -> Depths:
+    source = source_of(recipe)
+    depths = find_depths(encoder_of(reader), sample_ids(load_subwords(source)))
+    check_limits(reader, depths, recipe, source)
+    return depths
+
+
+def source_of(recipe: EncoderRecipe) -> str:
+    """The checkpoint that a training starts from."""
     return getattr(recipe, "span_model", None) or recipe.encoder

@@ -97,6 +97,11 @@ def check_reader(reader: Any, lacking: list[str], tokenizer: Subwords, recipe: E
     embeddings = getattr(reader.config, "vocab_size", None)
     if embeddings and tokenizer.backend.get_vocab_size(with_added_tokens=False) > embeddings:
         raise InputError(f"encoder: the tokenizer of '{source}' has more tokens than its model has embeddings")
+    if lacking and not recipe.trains:
+        raise InputError(
+            f"epochs: 0 needs a checkpoint that is already fine-tuned for question answering, but '{source}' "
+            f"lacks {lacking[0]}; train it, or use one such as deepset/roberta-base-squad2"
+        )
     if runs_here(reader):
         return
     one, other = (_try_out(reader, tokenizer, word, source) for word in _plain_tokens(tokenizer))
@@ -122,10 +127,16 @@ def _plain_tokens(tokenizer: Subwords) -> list[int]:
     return [token for token in range(size // 2, size) if token not in special][:2]
 
 
+def sample_ids(tokenizer: Subwords, word: int | None = None) -> Tensor:
+    """[1, length]: a short question, and a context that repeats one token."""
+    asked = _plain_tokens(tokenizer)[0]
+    context = [asked if word is None else word] * 10
+    return torch.tensor([[*tokenizer.prefix, asked, *tokenizer.middle, *context, *tokenizer.suffix]])
+
+
 def _try_out(reader: Any, tokenizer: Subwords, word: int, source: str, training: bool = False) -> Tensor:
     """[2, length]: the start and end logits for a short question, and a context that repeats one token."""
-    asked = _plain_tokens(tokenizer)[0]
-    ids = torch.tensor([[*tokenizer.prefix, asked, *tokenizer.middle, *[word] * 10, *tokenizer.suffix]])
+    ids = sample_ids(tokenizer, word)
     was_training = reader.training
     try:
         with torch.no_grad():

@@ -41,6 +41,9 @@ class Transformer(EncoderModel):
             output.no_answer = self.verdict(states[:, 0])[:, 0]
         return output
 
+    def encoders(self) -> list[nn.Module]:
+        return [*super().encoders(), self.own_encoder] if self.own_encoder else super().encoders()
+
     def span_losses(self, output: Output, batch: Batch) -> Tensor:
         """With a verifier, unanswerable questions teach stage 1 nothing."""
         losses = super().span_losses(output, batch)

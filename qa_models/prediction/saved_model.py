@@ -10,22 +10,30 @@ from safetensors import SafetensorError
 from qa_models.errors import DamagedFile, InputError
 from qa_models.files.atomic import atomic, write_json, write_text
 from qa_models.files.cache import path_digest
+from qa_models.files.cards import CARD, MANIFEST
 from qa_models.files.faults import writing
-from qa_models.files.yaml_text import dump_yaml
 from qa_models.models.base import QAModel
-from qa_models.recipes.families import copies, model_type, split_import_path
+from qa_models.models.encoder_model import source_of
+from qa_models.prediction.model_card import CARD_TAGS, credit, model_card
+from qa_models.recipes.families import model_type
+from qa_models.recipes.imports import copies, split_import_path
+from qa_models.recipes.settings import EncoderRecipe
 from qa_models.recipes.validation import make_recipe
 from qa_models.scoring.measures import Scores
 
 FORMAT = 1
-MANIFEST = "qasearch.json"
-CARD = "README.md"
-CARD_TAGS = "tags: [qasearch]"
 CODE = "model.py"  # a copy of the user's own model file
 
 
-def save_model(model: QAModel, folder: Path, threshold: float, data: str, scores: dict[str, Scores]) -> None:
-    """Write the model's folder, whole or not at all. Anything else that was in it stays."""
+def save_model(
+    model: QAModel,
+    folder: Path,
+    threshold: float,
+    data: str,
+    scores: dict[str, Scores],
+    facts: dict[str, Any] | None = None,
+) -> None:
+    """Write the model's folder, whole or not at all. Anything else that was in it stays. `facts` join its manifest."""
     settings = model.recipe.settings()
     with writing(folder), atomic(folder) as draft:
         draft.mkdir()
@@ -43,7 +51,9 @@ def save_model(model: QAModel, folder: Path, threshold: float, data: str, scores
             "files": sorted(file.name for file in draft.iterdir()),
             "digests": {file.name: path_digest(file) for file in sorted(draft.glob("*.safetensors"))},
         }
-        _describe(draft, manifest)
+        if isinstance(model.recipe, EncoderRecipe):
+            manifest["started_from"] = credit(source_of(model.recipe))
+        _describe(draft, manifest | (facts or {}))
         _keep_other_files(folder, draft)
 
 
@@ -57,7 +67,7 @@ def _keep_other_files(folder: Path, draft: Path) -> None:
 
 def add_scores(folder: Path, split: str, scores: Scores) -> list[str]:
     """Returns the names of the files that changed."""
-    manifest = _read_manifest(folder)
+    manifest = read_manifest(folder)
     manifest["scores"][split] = scores
     _describe(folder, manifest)
     return [MANIFEST, CARD]
@@ -65,7 +75,7 @@ def add_scores(folder: Path, split: str, scores: Scores) -> list[str]:
 
 def _describe(folder: Path, manifest: dict[str, Any]) -> None:
     write_json(folder / MANIFEST, manifest)
-    write_text(folder / CARD, _card(manifest))
+    write_text(folder / CARD, model_card(manifest))
 
 
 def is_saved_model(folder: Path) -> bool:
@@ -74,7 +84,8 @@ def is_saved_model(folder: Path) -> bool:
     return (folder / MANIFEST).is_file() or (card.is_file() and CARD_TAGS.encode() in card.read_bytes())
 
 
-def _read_manifest(folder: Path) -> dict[str, Any]:
+def read_manifest(folder: Path) -> dict[str, Any]:
+    """A saved model's qasearch.json. Raises `DamagedFile` if it lacks what loading needs."""
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
     except (FileNotFoundError, ValueError) as error:
@@ -99,7 +110,7 @@ def _check_files(folder: Path, manifest: dict[str, Any]) -> None:
 
 def load_model(folder: Path, trust_code: bool) -> tuple[QAModel, float]:
     """The model and its threshold. Raises `DamagedFile` if any part is missing or unreadable."""
-    manifest = _read_manifest(folder)
+    manifest = read_manifest(folder)
     _check_files(folder, manifest)
     settings = manifest["recipe"]
     module, name = split_import_path(settings["model"])
@@ -119,40 +130,3 @@ def load_model(folder: Path, trust_code: bool) -> tuple[QAModel, float]:
             raise
         cause = " ".join(str(error).split())[:300]
         raise DamagedFile(f"{folder}: the saved model is damaged ({cause})") from error
-
-
-def _card(manifest: dict[str, Any]) -> str:
-    rows = "\n".join(
-        f"| {split} | {scores['total']:,} | {scores['exact']:.1f} | {scores['f1']:.1f} "
-        f"| {scores['span_f1']:.1f} | {scores['abstain_f1']:.1f} |"
-        for split, scores in manifest["scores"].items()
-    )
-    trust = ", trust_code=True" if ":" in manifest["recipe"]["model"] else ""
-    indented = "".join(f"    {line}\n" for line in dump_yaml(manifest["recipe"]).splitlines())
-    return f"""---
-pipeline_tag: question-answering
-{CARD_TAGS}
----
-
-# Extractive question answering
-
-Answers with a span of the context, and abstains when its no-answer probability is above
-{manifest["threshold"]:.4f}. That threshold was tuned on the dev questions, so their scores lean high.
-
-| Questions | Count | Exact | F1 | F1 of the best span, if answerable | F1 of answering nothing |
-|---|---|---|---|---|---|
-{rows}
-
-## Use
-
-    from qa_models import load
-    model = load("path/to/this/folder"{trust})
-    print(model("Who wrote it?", "Ada wrote it in 1843.").text)
-
-## Data
-
-    {" ".join(manifest["data"].split())}
-
-## Recipe
-
-{indented}"""

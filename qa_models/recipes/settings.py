@@ -17,19 +17,32 @@ def only_when(**conditions: list[Any]) -> dict[str, Any]:
     return {"only_when": conditions}
 
 
+class AboveZero:
+    """In a condition, stands for every number but 0."""
+
+    def __contains__(self, value: object) -> bool:
+        return value != 0
+
+
 class Recipe(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
     default_rates: ClassVar[dict[str, float]] = {"adam": 1e-3, "adamw": 1e-3, "adadelta": 0.5}
     least_answer_limit: ClassVar[int] = 15
+    training_only: ClassVar[frozenset[str]] = frozenset()  # void with `epochs: 0`; empty if that is not allowed
 
     model: str = Field(description="`recurrent`, `transformer`, or your own as `file.py:Class`")
     seed: int = Field(0, ge=0, lt=2**32, description="Seeds the weights, the data order and dropout")
-    epochs: float = Field(30, gt=0, le=100_000, description="Passes over the data; may be a fraction")
+    epochs: float = Field(
+        30,
+        ge=0,
+        le=100_000,
+        description="Passes over the data; may be a fraction. 0 tunes only a checkpoint's threshold",
+    )
     batch_size: int = Field(64, ge=1, description="Windows in each update")
     accumulation: int = Field(1, ge=1, description="Micro-batches that each batch is split into")
     optimizer: Literal["adam", "adamw", "adadelta"] = Field("adadelta", description="The optimizer")
     learning_rate: float | None = Field(
-        None, gt=0, description="Peak rate. Unset: 0.5 for Adadelta, else 1e-3 (3e-5 for transformers)"
+        None, gt=0, description="Peak rate. Unset: 0.5 for Adadelta, else 1e-3 (transformers: 3e-5; with LoRA, 3e-4)"
     )
     weight_decay: float = Field(0, ge=0, description="Decay of weight matrices; decoupled with AdamW")
     schedule: Literal["constant", "linear", "cosine"] = Field("constant", description="Decay after warm-up")
@@ -46,6 +59,9 @@ class Recipe(BaseModel):
         ge=1,
         description="Longest answer that is predicted. Unset: fits the training answers, from 15 up (transformers: 30)",
     )
+    empty_windows: float = Field(
+        1, ge=0, le=1, description="Share of the windows without an answer that each epoch trains on"
+    )
     max_train_questions: int | None = Field(None, ge=1, description="Train on a fixed sample of this size")
     max_dev_questions: int | None = Field(None, ge=1, description="Score on a fixed sample of this size")
 
@@ -58,6 +74,16 @@ class Recipe(BaseModel):
             )
         return self
 
+    @model_validator(mode="after")
+    def _has_weights(self) -> Self:
+        if not (self.trains or self.training_only):
+            raise ValueError("epochs: 0 needs a transformer that is already fine-tuned; this model starts from nothing")
+        return self
+
+    @property
+    def trains(self) -> bool:
+        return self.epochs > 0
+
     @property
     def peak_rate(self) -> float:
         return self.learning_rate or self.default_rates[self.optimizer]
@@ -68,9 +94,10 @@ class Recipe(BaseModel):
         return self.max_answer_tokens or self.least_answer_limit
 
     @classmethod
-    def conditions(cls, key: str) -> dict[str, list[Any]]:
+    def conditions(cls, key: str) -> dict[str, list[Any] | AboveZero]:
+        """The values that other settings must have for this one to apply."""
         extra: Any = cls.model_fields[key].json_schema_extra or {}
-        return extra.get("only_when", {})
+        return extra.get("only_when", {}) | ({"epochs": AboveZero()} if key in cls.training_only else {})
 
     @classmethod
     def applies(cls, key: str, settings: Mapping[str, Any]) -> bool:
@@ -137,9 +164,15 @@ class EncoderRecipe(Recipe):
     """For models built on a pretrained encoder."""
 
     default_rates: ClassVar[dict[str, float]] = {"adam": 3e-5, "adamw": 3e-5, "adadelta": 0.5}
+    default_lora_rate: ClassVar[float] = 3e-4
     least_answer_limit: ClassVar[int] = 30
+    training_only: ClassVar[frozenset[str]] = frozenset(
+        {"batch_size", "accumulation", "optimizer", "learning_rate", "weight_decay", "schedule", "warmup", "clip_norm"}
+        | {"weight_average", "cuda_graphs", "empty_windows", "dropout"}
+        | {"freeze_embeddings", "frozen_layers", "layer_decay", "lora_rank"}
+    )
 
-    epochs: float = Field(3, gt=0, le=100_000)
+    epochs: float = Field(3, ge=0, le=100_000)
     batch_size: int = Field(16, ge=1)
     optimizer: Literal["adam", "adamw", "adadelta"] = "adamw"
     weight_decay: float = Field(0.01, ge=0)
@@ -150,6 +183,23 @@ class EncoderRecipe(Recipe):
     max_length: int = Field(384, ge=16)
     encoder: str = Field("google-bert/bert-base-uncased", description="A Hub name or a local folder")
     dropout: float | None = Field(None, ge=0, lt=1, description="Dropout in the encoder. Unset: its own")
+    freeze_embeddings: bool = Field(False, description="Leave the encoder's embeddings as they are")
+    frozen_layers: int = Field(0, ge=0, description="Leave this many of its lowest layers, and its embeddings, too")
+    layer_decay: float = Field(1, gt=0, le=1, description="Each layer's learning rate over the next higher one's")
+    lora_rank: int | None = Field(
+        None, ge=1, le=1024, description="Train LoRA adapters of this rank. Unset: the weights themselves"
+    )
+
+    @property
+    def peak_rate(self) -> float:
+        if self.lora_rank and not self.learning_rate and self.optimizer != "adadelta":
+            return self.default_lora_rate
+        return super().peak_rate
+
+    @property
+    def limits_training(self) -> bool:
+        """Whether some of the encoder is frozen, or learns more slowly than the rest."""
+        return bool(self.freeze_embeddings or self.frozen_layers or self.layer_decay < 1 or self.lora_rank)
 
 
 _VERIFIER = only_when(verifier=["shared", "split"])
@@ -180,6 +230,12 @@ class TransformerRecipe(EncoderRecipe):
     span_model_settings: dict[str, Any] | None = Field(
         None, description="Where that training differs from this one", json_schema_extra=_FINE_TUNED
     )
+
+    @model_validator(mode="after")
+    def _verifier_is_trained(self) -> Self:
+        if self.verifier != "none" and not self.trains:
+            raise ValueError("epochs: 0 would leave the verifier untrained; train it, or set 'verifier: none'")
+        return self
 
     def prerequisite(self) -> Recipe | None:
         if self.verifier == "none" or self.start == "pretrained" or self.span_model:

@@ -9,8 +9,9 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from qa_models.errors import InputError, suggestion
-from qa_models.recipes.families import recipe_type, split_import_path
-from qa_models.recipes.settings import Recipe
+from qa_models.recipes.families import recipe_type
+from qa_models.recipes.imports import split_import_path
+from qa_models.recipes.settings import AboveZero, Recipe
 
 PATH_SETTINGS = ("model", "word_vectors", "encoder", "span_model")
 
@@ -20,6 +21,8 @@ def make_recipe(settings: Mapping[str, Any], place: str) -> Recipe:
         raise InputError(f"{place}: say which model to train: 'model: recurrent' or 'model: transformer'")
     kind = recipe_type(settings["model"])
     values = {key: check_value(kind, key, value, place) for key, value in settings.items()}
+    if values.get("epochs") == 0:  # Any recipe can then be tried untrained, by changing that one line.
+        values = {key: value for key, value in values.items() if key not in kind.training_only}
     for key in values:
         if not kind.applies(key, values):
             raise InputError(f"{place}: {cannot_apply(kind, key)}")
@@ -39,11 +42,13 @@ def applicable(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {k: v for k, v in settings.items() if k not in kind.model_fields or kind.applies(k, settings)}
 
 
+def in_words(values: list[Any] | AboveZero) -> str:
+    """The values of a condition."""
+    return "above 0" if isinstance(values, AboveZero) else " or ".join(str(value).lower() for value in values)
+
+
 def cannot_apply(kind: type[Recipe], key: str) -> str:
-    needs = " and ".join(
-        f"{other} is {' or '.join(str(value).lower() for value in values)}"
-        for other, values in kind.conditions(key).items()
-    )
+    needs = " and ".join(f"{other} is {in_words(values)}" for other, values in kind.conditions(key).items())
     return f"{key}: cannot apply here; it takes effect only when {needs}"
 
 

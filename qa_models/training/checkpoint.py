@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -44,7 +45,7 @@ class Checkpoint:
             tensors[name] = tensor.to("cpu", copy=tied).contiguous()
         position = json.dumps(asdict(self.position))
         with writing(path), atomic(path) as draft:
-            save_file(tensors, draft, {"position": position, "digest": _digest(tensors, position)})
+            save_file(tensors, draft, {"position": position, "digest": tensors_digest(tensors, position)})
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -53,7 +54,7 @@ class Checkpoint:
             with safe_open(path, "pt") as file:
                 header = file.metadata()
                 tensors = {key: file.get_tensor(key) for key in list(file.keys())}
-            if list(header) != ["position"] and header["digest"] != _digest(tensors, header["position"]):
+            if list(header) != ["position"] and header["digest"] != tensors_digest(tensors, header["position"]):
                 raise ValueError("it is not as it was saved")
             return cls._sorted_out(tensors, Position(**json.loads(header["position"])))
         except (SafetensorError, FileNotFoundError, ValueError, KeyError, TypeError) as error:
@@ -75,9 +76,10 @@ class Checkpoint:
         return cls(weights, [averages[n] for n in range(len(averages))], dict(moments), position)
 
 
-def _digest(tensors: dict[str, Tensor], position: str) -> str:
-    state = xxhash.xxh3_128(position.encode())
+def tensors_digest(tensors: Mapping[str, Tensor], text: str = "") -> str:
+    """Of tensors on the CPU, with their names, and of a text beside them."""
+    state = xxhash.xxh3_128(text.encode())
     for name, tensor in sorted(tensors.items()):
         state.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
-        state.update(tensor.reshape(-1).view(torch.uint8).numpy().data)
+        state.update(tensor.detach().reshape(-1).view(torch.uint8).numpy().data)
     return state.hexdigest()

@@ -20,11 +20,13 @@ from qa_models.data.questions import Questions
 from qa_models.data.splits import Splits
 from qa_models.errors import DamagedFile, Diverged, InputError
 from qa_models.features.answer_limit import with_answer_limit
-from qa_models.features.batches import Batch, training_batches
+from qa_models.features.batches import Batch
+from qa_models.features.epochs import Epochs
 from qa_models.features.windows import build_features
 from qa_models.hardware.allocation import map_large_tensors
 from qa_models.hardware.devices import SHAPE_MULTIPLE, autocast, compute_type, pick_device
 from qa_models.hardware.threads import sharing_cores
+from qa_models.kernels.frozen import FrozenLayers
 from qa_models.kernels.graphs import Graphs
 from qa_models.prediction.inference import find_candidates
 from qa_models.recipes.families import model_type
@@ -32,8 +34,9 @@ from qa_models.recipes.settings import Recipe, WordRecipe
 from qa_models.recipes.validation import PATH_SETTINGS
 from qa_models.scoring.measures import Candidate
 from qa_models.training.ceiling import Ceiling, find_ceiling
-from qa_models.training.checkpoint import Checkpoint, Position
+from qa_models.training.checkpoint import Checkpoint, Position, tensors_digest
 from qa_models.training.optimization import Gradients, WeightAverage, fits_optimizer, learning_rate, make_optimizer
+from qa_models.training.shared_work import share_frozen_layers
 
 LARGE_MODEL = 50_000_000  # weights; from here up, the memory that mapping saves is worth its time
 _MAY_HOLD_PATHS = (*PATH_SETTINGS, "span_model_settings")
@@ -57,7 +60,11 @@ def prepare(recipe: Recipe, splits: Splits) -> Ceiling:
 
 
 class Trainer:
-    """One recipe's training on one set of data. `recipe` has `max_answer_tokens` fitted, if it came unset."""
+    """One recipe's training on one set of data. `recipe` has `max_answer_tokens` fitted, if it came unset.
+
+    With `epochs: 0` it has no features and no optimizer, and one step that changes nothing, so that its progress is
+    a share like any other's.
+    """
 
     @sharing_cores()
     def __init__(self, recipe: Recipe, splits: Splits, device: str | None = None, shrink: int = 1) -> None:
@@ -67,35 +74,60 @@ class Trainer:
         self.recipe = recipe
         self.step = self.windows_seen = 0
         self._seed(0)
-        self.model = kind.create(recipe, self.splits).to(self.device)
+        self.model = kind.create(recipe, self.splits)
+        frozen = {name: weight for name, weight in self.model.named_parameters() if not weight.requires_grad}
+        self._frozen_digest = tensors_digest(frozen) if frozen else None
+        self.model.to(self.device)
+        self.dtype = compute_type(recipe.precision, self.device)
+        self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.dtype == torch.float16)
+        self.micro_batch = math.ceil(recipe.batch_size / (recipe.accumulation * shrink))
+        self.total_steps = 1
+        self.average = WeightAverage([], 0)
+        self._shared: FrozenLayers | None = None
+        if recipe.trains:
+            self._plan_epochs()
+            self._set_up_updates()
+
+    def _plan_epochs(self) -> None:
+        recipe = self.recipe
         self.features = build_features(self.splits.train, self.model.tokenizer, recipe, labels=True)
         if not len(self.features.windows):
             raise InputError("none of the training questions has its answer in its context")
-        self.steps_per_epoch = math.ceil(len(self.features.windows) / recipe.batch_size)
+        self.epochs = Epochs(self.features, recipe)
+        self.steps_per_epoch = math.ceil(self.epochs.size / recipe.batch_size)
         self.total_steps = max(1, round(recipe.epochs * self.steps_per_epoch))
-        self.micro_batch = math.ceil(recipe.batch_size / (recipe.accumulation * shrink))
+        epoch_tokens = round(self.epochs.size * self.features.lengths.mean())
+        self._shared = share_frozen_layers(self.model, epoch_tokens, self.dtype)
+
+    def _set_up_updates(self) -> None:
+        recipe = self.recipe
         weights = [weight for weight in self.model.parameters() if weight.requires_grad]
         large = sum(weight.numel() for weight in weights) > LARGE_MODEL
         if self.device.type == "cpu" and (large or isinstance(recipe, WordRecipe)):
             map_large_tensors()
-        self.optimizer = make_optimizer(weights, recipe)
+        self.optimizer = make_optimizer(weights, recipe, self.model.rate_factors())
         self.graphs = Graphs(self.device) if recipe.cuda_graphs and self.device.type == "cuda" else None
         self.gradients = Gradients(self.model, keep_all=bool(self.graphs))
         self.average = WeightAverage(weights, recipe.weight_average)
-        self.dtype = compute_type(recipe.precision, self.device)
-        self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.dtype == torch.float16)
         self._clipped = self.model.clipping_groups()
-        self._epoch: tuple[int | None, list[np.ndarray]] = (None, [])  # its number and its batches
 
     @property
     def questions_seen(self) -> int:
-        return round(self.windows_seen * len(self.splits.train) / len(self.features.windows))
+        return round(self.windows_seen * len(self.splits.train) / self.epochs.size) if self.windows_seen else 0
+
+    @property
+    def seconds_shared(self) -> float:
+        """Time so far that went into the cache of frozen layers, which a like training on this machine is spared."""
+        return self._shared.seconds_shared if self._shared else 0.0
 
     def step_at(self, share: float) -> int:
         return min(self.total_steps, max(1, round(share * self.total_steps)))
 
     def train(self, until: int, seconds: float | None = None) -> dict[str, float]:
         """Train up to step `until` or for about `seconds`, and return the curves' values over that stretch."""
+        if not self.recipe.trains:
+            self.step = max(self.step, min(until, self.total_steps))
+            return {}
         self.model.train()
         began, first, seen = time.perf_counter(), self.step, self.questions_seen
         sums: dict[str, Tensor] = {}
@@ -118,13 +150,7 @@ class Trainer:
 
     def _update(self) -> dict[str, Tensor]:
         epoch, index = divmod(self.step, self.steps_per_epoch)
-        if self._epoch[0] != epoch:
-            recipe = self.recipe
-            self._epoch = (
-                epoch,
-                training_batches(self.features.lengths, recipe.batch_size, recipe.seed, epoch),
-            )
-        rows = self._epoch[1][index]
+        rows = self.epochs.batches(epoch)[index]
         self._seed(1 + self.step)
         terms: dict[str, Tensor] = {}
         for part in np.array_split(rows, math.ceil(len(rows) / self.micro_batch)):
@@ -136,7 +162,7 @@ class Trainer:
             for weights in self._clipped:
                 torch.nn.utils.clip_grad_norm_(weights, self.recipe.clip_norm, foreach=True)
         for group in self.optimizer.param_groups:
-            group["lr"] = learning_rate(self.recipe, self.step, self.total_steps)
+            group["lr"] = group["rate_factor"] * learning_rate(self.recipe, self.step, self.total_steps)
         self.scaler.step(self.optimizer)
         self.scaler.update()
         self.gradients.clear()
@@ -169,9 +195,9 @@ class Trainer:
     def save_checkpoint(self, path: Path) -> None:
         """Write all that `load_checkpoint` needs to continue exactly. Raises `Unavailable` if the disk fails."""
         checkpoint = Checkpoint(
-            weights=self.model.state_dict(),
+            weights=self._changing_state(),
             averages=self.average.averages,
-            moments=self.optimizer.state_dict()["state"],
+            moments=self.optimizer.state_dict()["state"] if self.recipe.trains else {},
             position=Position(self.step, self.windows_seen, self.scaler.state_dict(), self._identity()),
         )
         checkpoint.write(path)
@@ -182,32 +208,40 @@ class Trainer:
         saved = Checkpoint.read(path)
         if difference := self._difference_from(saved):
             raise DamagedFile(f"{path}: is the checkpoint of another training, which differs in its {difference}")
-        self.model.load_state_dict(saved.weights)
+        self.model.load_state_dict(saved.weights, strict=False)
         for average, tensor in zip(self.average.averages, saved.averages, strict=True):
             average.copy_(tensor)
-        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": saved.moments})
+        if self.recipe.trains:
+            self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": saved.moments})
         if saved.position.scaler:  # It is empty if the machine that saved it did not train in fp16.
             self.scaler.load_state_dict(saved.position.scaler)
         self.step, self.windows_seen = saved.position.step, saved.position.windows_seen
 
+    def _changing_state(self) -> dict[str, Tensor]:
+        """The model's state without its frozen weights, which a new trainer has from the encoder."""
+        weights = self.model.named_parameters(remove_duplicate=False)
+        frozen = {name for name, weight in weights if not weight.requires_grad}
+        state = self.model.state_dict() if self.recipe.trains else {}
+        return {name: tensor for name, tensor in state.items() if name not in frozen}
+
     def _identity(self) -> dict[str, Any]:
         """What tells this training from another. Paths are left out, since they differ between machines."""
         settings = {key: value for key, value in self.recipe.settings().items() if key not in _MAY_HOLD_PATHS}
-        return settings | {"number of steps": self.total_steps}
+        return settings | {"number of steps": self.total_steps, "frozen weights": self._frozen_digest}
 
     def _difference_from(self, saved: Checkpoint) -> str | None:
-        def shapes(tensors: Mapping[str, Tensor]) -> dict[str, torch.Size]:
-            return {name: tensor.shape for name, tensor in tensors.items()}
+        def shapes(tensors: Mapping[str, Tensor]) -> set[tuple[str, torch.Size]]:
+            return {(name, tensor.shape) for name, tensor in tensors.items()}
 
         for key, value in self._identity().items():
             if saved.position.training.get(key, value) != value:
                 return key
         if not 0 <= saved.position.step <= self.total_steps + 1:
             return "number of steps"
-        if shapes(saved.weights) != shapes(self.model.state_dict()):
+        if not shapes(self._changing_state()) <= shapes(saved.weights) <= shapes(self.model.state_dict()):
             return "weights"
         if [tensor.shape for tensor in saved.averages] != [tensor.shape for tensor in self.average.averages]:
             return "weight_average"
-        if not fits_optimizer(saved.moments, self.optimizer):
+        if self.recipe.trains and not fits_optimizer(saved.moments, self.optimizer):
             return "optimizer"
         return None

@@ -1,8 +1,10 @@
 """The optimizer, the learning-rate schedule, the gradients' memory and the weights' moving average."""
 
 import math
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 from torch import nn
@@ -12,11 +14,18 @@ from qa_models.recipes.settings import Recipe
 LARGE_TABLE = 5000  # rows
 
 
-def make_optimizer(weights: list[nn.Parameter], recipe: Recipe) -> torch.optim.Optimizer:
-    groups = [
-        {"params": [weight for weight in weights if weight.ndim > 1], "weight_decay": recipe.weight_decay},
-        {"params": [weight for weight in weights if weight.ndim <= 1], "weight_decay": 0.0},
-    ]
+def make_optimizer(
+    weights: list[nn.Parameter], recipe: Recipe, rate_factors: Mapping[nn.Parameter, float]
+) -> torch.optim.Optimizer:
+    """Each group has a `rate_factor`, its share of the learning rate. The first group's is the highest."""
+    by_factor: dict[float, list[nn.Parameter]] = defaultdict(list)
+    for weight in weights:
+        by_factor[rate_factors.get(weight, 1.0)].append(weight)
+    groups: list[dict[str, Any]] = []
+    for factor, alike in sorted(by_factor.items(), reverse=True):
+        matrices, vectors = [w for w in alike if w.ndim > 1], [w for w in alike if w.ndim <= 1]
+        groups.append({"params": matrices, "weight_decay": recipe.weight_decay, "rate_factor": factor})
+        groups.append({"params": vectors, "weight_decay": 0.0, "rate_factor": factor})
     if recipe.optimizer == "adadelta":
         return torch.optim.Adadelta(groups, recipe.peak_rate, foreach=True)
     kind = torch.optim.AdamW if recipe.optimizer == "adamw" else torch.optim.Adam

@@ -3,7 +3,7 @@
 import json
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -11,15 +11,17 @@ from typing import Any
 import torch
 from filelock import FileLock, Timeout
 
+from qa_models.data.questions import Questions
 from qa_models.data.splits import Splits
 from qa_models.errors import DamagedFile, InputError
 from qa_models.files.atomic import write_json, write_text
 from qa_models.files.yaml_text import dump_yaml
 from qa_models.hardware.devices import threads_are_ours_to_choose
-from qa_models.hardware.threads import free_cores, sharing_cores
-from qa_models.prediction.saved_model import save_model
+from qa_models.hardware.threads import free_cores
 from qa_models.recipes.settings import Recipe, WordRecipe
-from qa_models.scoring.measures import Candidate, Scores, grade_candidates, model_scores, tuned_threshold
+from qa_models.scoring.measures import UNTUNED_THRESHOLD, Scores
+from qa_models.scoring.metrics import F1, Metric
+from qa_models.training.finishing import METRICS, MODEL, EarlierModel, add_test_scores, finish, finish_unscored
 from qa_models.training.loop import Trainer, prepare
 
 log = logging.getLogger("qasearch")
@@ -32,17 +34,55 @@ SPAN_MODEL = "span-model"  # the folder of a training that this one starts from
 LOCK = ".lock"
 
 
-def train(recipe: Recipe, splits: Splits, out: Path, data: str, device: str | None = None) -> Scores:
-    """Train and return the dev scores. Called again after an interruption, it continues."""
+Ending = Callable[[Trainer, Path], Scores]  # scores a trained model, and saves it in a folder
+
+
+def train(
+    recipe: Recipe, splits: Splits, out: Path, data: str, device: str | None = None, metric: Metric = F1
+) -> Scores:
+    """Train, and return the dev scores and any test scores. Called again after an interruption, it continues."""
+
+    def on_dev(trainer: Trainer, folder: Path) -> Scores:
+        return finish(trainer, trainer.predict(trainer.splits.dev), folder, data, metric)
+
+    def on_dev_and_test(trainer: Trainer, folder: Path) -> Scores:
+        scores = on_dev(trainer, folder)
+        return add_test_scores(trainer, scores, folder, metric) if splits.test else scores
+
+    return _train_in_folder(recipe, splits, out, device, on_dev_and_test, span_model_ending=on_dev)
+
+
+def refit(
+    recipe: Recipe, questions: Questions, out: Path, data: str, earlier: EarlierModel, device: str | None = None
+) -> Scores:
+    """As `train`, but with no question held out. The threshold and the scores are those of the `earlier` model."""
+
+    def as_earlier(trainer: Trainer, folder: Path) -> Scores:
+        return finish_unscored(trainer, folder, data, earlier)
+
+    def untuned(trainer: Trainer, folder: Path) -> Scores:
+        return finish_unscored(trainer, folder, data, EarlierModel(UNTUNED_THRESHOLD, {}))
+
+    splits = Splits(questions, Questions([]), Questions([]))
+    return _train_in_folder(recipe, splits, out, device, as_earlier, span_model_ending=untuned)
+
+
+def _train_in_folder(
+    recipe: Recipe, splits: Splits, out: Path, device: str | None, ending: Ending, span_model_ending: Ending
+) -> Scores:
     identity = recipe.settings() | {f"{name} data": part.fingerprint for name, part in splits.named().items()}
-    earlier_threads = _check_folder(out, identity)
+    earlier_threads = _check_folder(out, identity, type(recipe))
     ceiling = prepare(recipe, splits)
     log.log(logging.WARNING if ceiling.low else logging.INFO, ceiling.sentence)
     try:
         with FileLock(out / LOCK, timeout=0), _steady_threads(recipe, earlier_threads) as threads:
             write_json(out / UNFINISHED, identity | {"threads": threads})
             try:
-                scores = _train(recipe, splits, out, data, device)
+                runnable = _with_span_model(recipe, splits, out / SPAN_MODEL, device, span_model_ending)
+                trainer = Trainer(runnable, splits, device)
+                _run(trainer, out / CHECKPOINT)
+                write_text(out / "recipe.yaml", dump_yaml(recipe.settings()))
+                scores = ending(trainer, out)
             except BaseException:
                 _free_if_nothing_is_saved(out)
                 raise
@@ -76,7 +116,7 @@ def _steady_threads(recipe: Recipe, earlier: int | None) -> Iterator[int]:
             torch.set_num_threads(usual)
 
 
-def _check_folder(out: Path, identity: dict[str, Any]) -> int | None:
+def _check_folder(out: Path, identity: dict[str, Any], kind: type[Recipe]) -> int | None:
     """It must be new, empty, or hold this same training unfinished. Returns the threads that such a one had."""
     if not (out / UNFINISHED).exists():
         if out.is_file() or any(out.glob("[!.]*")):
@@ -89,6 +129,8 @@ def _check_folder(out: Path, identity: dict[str, Any]) -> int | None:
             f"{out / UNFINISHED}: is damaged, so this training cannot go on; choose another --out"
         ) from None
     threads = earlier.pop("threads", None)
+    for key in identity.keys() & kind.model_fields.keys():  # An earlier release may not have had this setting.
+        earlier.setdefault(key, kind.model_fields[key].default)
     if changed := [key for key in identity | earlier if identity.get(key) != earlier.get(key)]:
         raise InputError(f"{out}: holds an unfinished training with another {changed[0]}; choose another --out")
     return threads
@@ -97,7 +139,7 @@ def _check_folder(out: Path, identity: dict[str, Any]) -> int | None:
 def _free_if_nothing_is_saved(out: Path) -> None:
     """With nothing to continue from, take back our own files, so that another training can use the folder."""
     first = out / SPAN_MODEL
-    if any(path.exists() for path in (out / CHECKPOINT, first / CHECKPOINT, first / "metrics.json")):
+    if any(path.exists() for path in (out / CHECKPOINT, first / CHECKPOINT, first / METRICS)):
         return
     (out / UNFINISHED).unlink(missing_ok=True)
     with suppress(OSError):  # It is not there, or someone else has put a file in it.
@@ -105,14 +147,22 @@ def _free_if_nothing_is_saved(out: Path) -> None:
         first.rmdir()
 
 
-def _train(recipe: Recipe, splits: Splits, out: Path, data: str, device: str | None) -> Scores:
-    runnable = recipe
-    if first := recipe.prerequisite():
-        if not (out / SPAN_MODEL / "metrics.json").exists():
-            log.info("Training the span model to start from")
-            train(first, splits, out / SPAN_MODEL, data, device)
-        runnable = recipe.model_copy(update={"span_model": str(out / SPAN_MODEL / "model")})
-    trainer, checkpoint = Trainer(runnable, splits, device), out / CHECKPOINT
+def _with_span_model(recipe: Recipe, splits: Splits, out: Path, device: str | None, ending: Ending) -> Recipe:
+    """If the recipe starts from a span model that it does not name, train that in `out`, and name it."""
+    if not (first := recipe.prerequisite()):
+        return recipe
+    if not (out / METRICS).exists():
+        log.info("Training the span model to start from")
+        _train_in_folder(first, splits, out, device, ending, ending)
+    return recipe.model_copy(update={"span_model": str(out / MODEL)})
+
+
+def _run(trainer: Trainer, checkpoint: Path) -> None:
+    """Train to the end, from the checkpoint if there is one."""
+    if not trainer.recipe.trains:
+        log.info("Training nothing (epochs: 0); only the threshold is tuned")
+        trainer.save_checkpoint(checkpoint)  # It marks the folder as this training's, should scoring be interrupted.
+        return
     if checkpoint.exists():
         try:
             trainer.load_checkpoint(checkpoint)
@@ -131,16 +181,3 @@ def _train(recipe: Recipe, splits: Splits, out: Path, data: str, device: str | N
         if time.monotonic() - saved > CHECKPOINT_SECONDS or trainer.step == trainer.total_steps:
             trainer.save_checkpoint(checkpoint)
             saved = time.monotonic()
-    write_text(out / "recipe.yaml", dump_yaml(recipe.settings()))
-    return finish(trainer, trainer.predict(trainer.splits.dev), out, data)
-
-
-@sharing_cores()
-def finish(trainer: Trainer, candidates: list[Candidate], out: Path, data: str) -> Scores:
-    """From a trained model's spans on dev: tune its threshold, and write `model/` and `metrics.json`."""
-    graded = grade_candidates(trainer.splits.dev, candidates)
-    threshold, scores = tuned_threshold(graded), model_scores(graded)
-    with trainer.average.applied():
-        save_model(trainer.model, out / "model", threshold, data, {"dev": model_scores(graded, threshold)})
-    write_json(out / "metrics.json", scores)
-    return scores

@@ -1,7 +1,7 @@
 """The verbs for one model or one set of questions. None of them needs Ray."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,7 @@ from search.api.arguments import ColumnNames, Data, NoAnswerTexts, Overrides, Pa
 
 if TYPE_CHECKING:
     from qa_models.prediction.predictor import Prediction
+    from qa_models.scoring.metrics import GradedAnswer, Metric
 
 log = logging.getLogger("qasearch")
 
@@ -25,10 +26,11 @@ def train(
     columns: ColumnNames = None,
     no_answer: NoAnswerTexts = None,
     set: Overrides = None,
+    metric: "str | Callable[[GradedAnswer], float]" = "f1",
     device: str | None = None,
     threads: int | None = None,
 ) -> dict[str, float]:
-    """Train one model, save it in `out`, and return its scores on the dev questions.
+    """Train one model, save it in `out`, and return its scores.
 
         search.train("bert", "runs/bert", train="questions.csv", set={"epochs": 3})
 
@@ -38,14 +40,19 @@ def train(
         train: Labelled questions: a file, a DataFrame, a `datasets.Dataset` or a list of dicts.
             Given alone, they are split into train, dev and test.
         dev: Questions on which the no-answer threshold is chosen.
-        test: Questions that are used for no choice.
+        test: Questions that are used for no choice, and only scored.
         dataset: A Hub data set, as NAME or NAME:CONFIG, in place of those three. With none of the
             four, the data is the recipe's own, or else SQuAD 2.0.
         columns: The data's own column names, as in {"context": "review", "answer": "span"}.
         no_answer: The text, or texts, that the data gives as the answer when there is none.
         set: Settings that replace the recipe's.
+        metric: What the threshold is tuned for: "f1", "exact", or a function of a `GradedAnswer`.
         device: "cpu", "cuda" or "cuda:N". By default a GPU, if there is one.
         threads: How many CPU threads to use.
+
+    Returns:
+        The dev scores, such as `f1` and `exact`, at the `threshold` that the saved model uses; the same at 0.5,
+        as `untuned_f1` and its like; and, if there are test questions, theirs, as `test_f1` and its like.
 
     Raises:
         InputError: The recipe, the data or `out` cannot be used. The message says where and why.
@@ -59,6 +66,7 @@ def train(
         raise InputError("--out: a single training writes to a local folder")
     document = open_document(recipe, "recipe")
     settings = recipe_from(document, parse_overrides(set))
+    goal = _metric(metric)
     data = data_source(document, given_data(train, dev, test, dataset, columns, no_answer))
     splits = load_splits(data, need_test=False)
     log.info(scoring_rule(splits.dev))
@@ -66,7 +74,7 @@ def train(
     from qa_models.training import standalone
 
     use_threads(threads)
-    return standalone.train(settings, splits, Path(out).expanduser(), str(data), device)
+    return standalone.train(settings, splits, Path(out).expanduser(), str(data), device, goal)
 
 
 def predict(
@@ -213,6 +221,19 @@ def check(
         if target:
             reading.questions.write_squad(target)
         return summarise(reading)
+
+
+def _metric(metric: "str | Callable[[GradedAnswer], float]") -> "Metric":
+    """As a search reads its own. Only one of the user's waits for the search's code to be imported."""
+    from qa_models.scoring.metrics import BUILT_IN_METRICS
+
+    if isinstance(metric, str) and metric in BUILT_IN_METRICS:
+        return BUILT_IN_METRICS[metric]
+    from search.plugins import Given, make_metric, with_names
+    from search.store.manifest import Options
+
+    given = Given(metric=metric)
+    return make_metric(with_names(Options(), given), given)
 
 
 def _output(out: PathLike | None, source: Data | None) -> Path | None:

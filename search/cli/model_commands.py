@@ -1,19 +1,20 @@
 """The commands for one model or one data file."""
 
+from shlex import quote
 from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from search.api import models
+from search.api import models, refitting
 from search.cli.options import (
     Columns,
     Dataset,
     Dev,
     Device,
+    Folder,
     Json,
     NoAnswer,
     Set,
-    Test,
     Threads,
     Train,
     examples,
@@ -31,16 +32,36 @@ def train(
     out: Annotated[str, Option(metavar="DIR", help="A new folder, or an interrupted training's.")],
     train: Train = None,
     dev: Dev = None,
-    test: Test = None,
+    test: Annotated[str | None, Option(metavar="FILE", help="Questions that are only scored.")] = None,
     dataset: Dataset = None,
     columns: Columns = None,
     no_answer: NoAnswer = None,
     set: Set = None,
+    metric: Annotated[str, Option(metavar="NAME", help="Tunes the threshold: f1, exact or file.py:function.")] = "f1",
     device: Device = None,
     threads: Threads = None,
 ) -> None:
-    """Train one recipe, and print its dev scores."""
+    """Train one recipe, and print its dev and test scores."""
     print_json(models.train(**locals()))
+
+
+@commands.command(epilog=examples("refit runs/mine --out models/final"))
+def refit(
+    folder: Folder,
+    out: Annotated[str, Option(metavar="MODEL", help="A new folder, or an interrupted refit's.")],
+    device: Device = None,
+    threads: Threads = None,
+) -> None:
+    """Train a search's winning recipe on all of its labelled questions."""
+    result = refitting.refit(**locals())
+    if result is None:
+        print(f"Nothing was written. To copy the winner as it is: qasearch fetch {quote(folder)} --out {quote(out)}")
+        return
+    print(f"{out}: the winner's recipe, trained on all {result['training_questions']:,} labelled questions.")
+    print(f"None is left to score it on, so it keeps the winner's threshold, {result['threshold']:.4f}.")
+    if "earlier_test_f1" in result:
+        print(f"The test F1 of {result['earlier_test_f1']:.1f} was the earlier model's, not this one's.")
+    print("Score it only on new questions: it has now seen the search's dev and test questions.")
 
 
 @commands.command(

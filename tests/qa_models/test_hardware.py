@@ -10,7 +10,7 @@ import torch
 from qa_models.hardware import cores, threads
 from qa_models.hardware.devices import use_threads
 from qa_models.prediction.predictor import Predictor
-from qa_models.recipes import families
+from qa_models.recipes import families, imports
 from qa_models.training import standalone
 from qa_models.training.loop import Trainer
 
@@ -127,7 +127,7 @@ def test_a_training_that_begins_on_a_busy_machine_keeps_its_threads_across_an_in
     used = []
     machine(V2, {})
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    monkeypatch.setattr(standalone, "_train", interrupt)
+    monkeypatch.setattr(standalone, "_run", interrupt)
     use_threads(given)
     for free in (1, 2):
         monkeypatch.setattr(standalone, "free_cores", lambda free=free: free)
@@ -138,7 +138,7 @@ def test_a_training_that_begins_on_a_busy_machine_keeps_its_threads_across_an_in
 
 def test_copies_of_model_files_apply_only_meanwhile(tmp_path):
     (tmp_path / "copy.py").write_text("from qa_models import WordModel\nclass Mine(WordModel): pass\n")
-    with families.using_copies({"/elsewhere/mine.py": str(tmp_path / "copy.py")}):
+    with imports.using_copies({"/elsewhere/mine.py": str(tmp_path / "copy.py")}):
         assert families.model_type("/elsewhere/mine.py:Mine").__name__ == "Mine"
     with pytest.raises(families.InputError, match="cannot import"):
         families.model_type("/elsewhere/mine.py:Mine")
