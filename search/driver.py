@@ -4,17 +4,20 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import TypeVar
 
 from qa_models.errors import InputError, Unavailable
+from search.auto.fitting import fit_space
+from search.auto.survey import Survey
 from search.cli.progress import Terminal
 from search.cluster import session
 from search.engine.brief import make_brief
 from search.engine.callbacks import Callback, Callbacks, Progress, SearchInfo
 from search.engine.clock import Clock
 from search.engine.coordinator import Coordinator, untested
+from search.engine.executor import Executor
 from search.engine.jobs import WorkerSetup
 from search.engine.outages import Outages
 from search.errors import SearchFailed, without_secrets
@@ -125,31 +128,49 @@ class _Driver:
                 study.facts.state, study.facts.error = "running", None
                 study.save_facts()
                 self.launch.on_begun()
-                self._search(Space(self.folder.manifest.space), parts)
+                self._search(parts)
         except (SearchFailed, InputError) as error:
             self._record_failure(error)
             raise
 
-    def _search(self, space: Space, parts: Parts) -> None:
-        study, manifest, options = self.study, self.folder.manifest, self.folder.manifest.options
-        watching = [TensorBoard(self.folder.storage, space), Terminal(), *parts.callbacks]
-        callbacks = Callbacks(watching, essential=[Retention(study), _LeaseCheck(self._check_lease)])
+    def _search(self, parts: Parts) -> None:
+        manifest = self.study.folder.manifest
         # A function goes to the workers itself, since they may not be able to import it.
         setup = WorkerSetup(self.folder.uri, manifest.id, parts.metric if callable(self.launch.given.metric) else None)
-        propose = Proposer(space, parts.sampler, options.seed, manifest.earlier)
-        with ExitStack() as stack:
-            executor = stack.enter_context(session.TuneSession(setup, options, self.launch.address))
-            stack.enter_context(_sigterm_interrupts())  # after Ray, which sets a handler of its own
-            verdict = None
-            try:
-                callbacks.send(
-                    "on_search_start", SearchInfo(self.folder.uri, manifest.id, study.objective, study.trials)
-                )
-                brief = make_brief(manifest, space)
-                executor.run(Coordinator(study, brief, propose, parts.scheduler, callbacks, self.outages))
-                verdict = conclude(study, space, parts.metric, self.outages.clock.elapsed)
-            finally:
-                callbacks.send("on_search_end", verdict)
+        # Ray sets a handler for SIGTERM when it starts, so ours comes after.
+        with session.TuneSession(setup, manifest.options, self.launch.address) as executor, _sigterm_interrupts():
+            if manifest.fit and manifest.fit.cost is None:
+                self._fit_space(executor, parts)
+            self._run_trials(executor, parts)
+
+    def _fit_space(self, executor: Executor, parts: Parts) -> None:
+        def run_survey(survey: Survey) -> int:
+            callbacks = Callbacks(essential=[_LeaseCheck(self._check_lease)])
+            coordinator = self._coordinator(parts, Space(self.study.folder.manifest.space), callbacks, survey)
+            executor.run(coordinator)
+            return coordinator.workers
+
+        fit_space(self.study, self.outages.clock, run_survey, on_one_machine=self.launch.address is None)
+
+    def _run_trials(self, executor: Executor, parts: Parts) -> None:
+        study, manifest = self.study, self.study.folder.manifest
+        space, verdict = Space(manifest.space), None
+        watching = [TensorBoard(self.folder.storage, space), Terminal(), *parts.callbacks]
+        callbacks = Callbacks(watching, essential=[Retention(study), _LeaseCheck(self._check_lease)])
+        try:
+            callbacks.send("on_search_start", SearchInfo(self.folder.uri, manifest.id, study.objective, study.trials))
+            executor.run(self._coordinator(parts, space, callbacks))
+            verdict = conclude(study, space, parts.metric, self.outages.clock.elapsed)
+        finally:
+            callbacks.send("on_search_end", verdict)
+
+    def _coordinator(
+        self, parts: Parts, space: Space, callbacks: Callbacks, survey: Survey | None = None
+    ) -> Coordinator:
+        manifest = self.study.folder.manifest
+        propose = Proposer(space, parts.sampler, manifest.options.seed, manifest.earlier)
+        brief = make_brief(manifest, space)
+        return Coordinator(self.study, brief, propose, parts.scheduler, callbacks, self.outages, survey)
 
     def _check_lease(self) -> None:
         self._patiently(self.lease.check)

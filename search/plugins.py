@@ -17,8 +17,7 @@ from typing import TYPE_CHECKING, Any
 from optuna.samplers import BaseSampler
 
 from qa_models.errors import InputError, suggestion
-from qa_models.recipes.families import split_import_path
-from qa_models.recipes.imports import import_named
+from qa_models.recipes.imports import import_named, split_import_path
 from qa_models.scoring.metrics import BUILT_IN_METRICS, GradedAnswer, Metric, load_metric
 from search.engine.callbacks import Callback
 from search.store.manifest import Options

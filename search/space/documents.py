@@ -40,13 +40,17 @@ def open_document(name: str | Path, kind: str, folder: Path | None = None) -> Do
         if str(name) in built_in("space"):
             raise InputError(f"'{name}' is a space, not a recipe; search it with `qasearch run {name}`")
         raise InputError(f"there is no {kind} or file named '{name}'; {suggestion(str(name), known)}")
-    settings = read_yaml(path)
+    return document_from(read_yaml(path), str(name), path)
+
+
+def document_from(settings: dict[str, Any], name: str, path: Path) -> Document:
+    """From what the file at `path` holds."""
     extras = {key: settings.pop(key) for key in (*DATA_KEYS, *HINT_KEYS, *NOTE_KEYS, *SPACE_KEYS) if key in settings}
     for key in DATA_KEYS:
         if key in extras:
             local = path.parent / Path(str(extras[key])).expanduser()
             extras[key] = str(local.resolve() if key != "dataset" or local.exists() else extras[key])
-    return Document(str(name), path.resolve(), absolute_paths(settings, path.parent, str(name)), extras)
+    return Document(name, path.resolve(), absolute_paths(settings, path.parent, name), extras)
 
 
 def parse_overrides(overrides: Mapping[str, Any] | Iterable[str] | None) -> dict[str, Any]:

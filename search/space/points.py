@@ -16,7 +16,7 @@ from qa_models.recipes.settings import EncoderRecipe, Recipe
 from qa_models.recipes.validation import cannot_apply, make_recipe
 from search.space.description import SpaceDescription
 from search.space.dimensions import RECIPE, Dimension, Tree, model_kinds, name_dimensions, parse_tree, walk
-from search.space.documents import Document, open_document, recipe_from
+from search.space.documents import Document, document_from, open_document, recipe_from
 
 MAX_GRID = 2000
 CHECKED_DRAWS = 300
@@ -41,10 +41,8 @@ class Outside(Exception):
 def describe_space(document: Document, overrides: Mapping[str, Any]) -> SpaceDescription:
     if "recipes" in document.extras and "start_from" in document.extras:
         raise InputError(f"{document.name}: give 'recipes' or 'start_from', not both")
-    names = document.extras.get("recipes") or document.extras.get("start_from") or []
     recipes, notes = {}, {}
-    for name in names if isinstance(names, list) else [names]:
-        found = open_document(str(name), "recipe", document.path.parent)
+    for found in _named_recipes(document):
         label = Path(found.name).name.removesuffix(".yaml")
         if label in recipes:
             raise InputError(f"{document.name}: names two recipes called '{label}'")
@@ -55,6 +53,18 @@ def describe_space(document: Document, overrides: Mapping[str, Any]) -> SpaceDes
     paper = notes if listed and any(notes.values()) else None
     settings, changes = dump_yaml(document.settings), dump_yaml(dict(overrides))
     return SpaceDescription(document.name, settings, changes, recipes, listed, paper)
+
+
+def _named_recipes(document: Document) -> list[Document]:
+    """A space names its recipes, or gives them in place, by name. Those take its model if they have none."""
+    given = document.extras.get("recipes") or document.extras.get("start_from") or []
+    if not isinstance(given, dict):
+        names = given if isinstance(given, list) else [given]
+        return [open_document(str(name), "recipe", document.path.parent) for name in names]
+    if not all(isinstance(values, dict) for values in given.values()):
+        raise InputError(f"{document.name}: give each recipe as 'name: {{setting: value, ...}}', or list their names")
+    model = {"model": document.settings["model"]} if isinstance(document.settings.get("model"), str) else {}
+    return [document_from(model | values, str(name), document.path) for name, values in given.items()]
 
 
 class Space:

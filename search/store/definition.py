@@ -13,7 +13,7 @@ from qa_models.files.cache import path_digest
 from search.space.built_in import SPACES
 from search.space.documents import Document, data_source, open_document
 from search.space.points import MAX_GRID, Space, describe_space
-from search.store.manifest import Manifest, Options, Source
+from search.store.manifest import Fit, Manifest, Options, Source
 from search.store.run_folder import RunFolder
 from search.store.sources import bring_inputs, find_moved_inputs, local_inputs, space_source
 from search.store.study import Study
@@ -21,6 +21,7 @@ from search.strategy.durations import show_duration
 from search.strategy.ranking import overall_order
 
 DEFAULT_TRIALS = 27
+AUTO_BUDGET = 3600.0  # seconds, if none is given. An `auto` that is limited only by its trials is planned for this too.
 SQUAD_SIZES = {"train": 130_319, "dev": 6078}
 
 
@@ -67,7 +68,8 @@ def define_search(
     document = open_document(space_name, "space")
     description = describe_space(document, overrides)
     space = Space(description)
-    options = _with_trial_count(options, space, document)
+    is_auto = document.path == SPACES / "auto.yaml"
+    options = _with_budget(options) if is_auto else _with_trial_count(options, space, document)
     _ = space.starts  # Refuses a starting recipe that lies outside the space.
     sources = local_inputs(space, options)
     earlier = _earlier_settings(warm_start) if warm_start else []
@@ -85,7 +87,14 @@ def define_search(
     manifest = Manifest(
         uuid.uuid4().hex, description, options, str(data), sizes, fingerprints, sources, official, earlier
     )
+    manifest.fit = Fit() if is_auto else None
     return manifest, splits
+
+
+def _with_budget(options: Options) -> Options:
+    if options.sampler == "grid":
+        raise InputError("sampler: `auto` searches ranges, which a grid cannot cover")
+    return options if options.trials or options.budget else replace(options, budget=AUTO_BUDGET)
 
 
 def _with_trial_count(options: Options, space: Space, document: Document) -> Options:

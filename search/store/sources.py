@@ -6,7 +6,7 @@ from qa_models.errors import InputError
 from qa_models.features.vectors import vectors_fingerprint
 from qa_models.files.cache import path_digest
 from qa_models.files.yaml_text import read_yaml
-from qa_models.recipes.families import split_import_path
+from qa_models.recipes.imports import split_import_path
 from qa_models.recipes.validation import PATH_SETTINGS
 from search.space.points import Space
 from search.store.manifest import Manifest, Options, Source

@@ -16,6 +16,7 @@ from search.strategy.optuna_samplers import OwnSampler, Tpe, draw, finished, for
 from search.strategy.trials import Settings, Trial
 
 BUILT_IN_SAMPLERS = ("tpe", "random", "grid")
+ATTEMPTS = 3  # at getting a new point from the sampler
 
 
 @dataclass(frozen=True)
@@ -55,22 +56,26 @@ class Proposer:
     def _sample(self, trials: Sequence[Trial], tried: list[Settings]) -> Point:
         """The sampler's point, or a random one that has not been tried if it repeats itself."""
         rng = random.Random(f"{self.seed} {len(trials)}")
-        point = None
-        if self._own:
-            try:
-                point = self._own.ask(trials)
-            except ImportError as error:  # Several of Optuna's samplers need a library that it does not install.
-                raise InputError(f"sampler: needs a package that is not installed: {error}") from None
-        elif self.sampler == "tpe":
-            point = self._tpe.ask(trials, rng.getrandbits(32))
-        elif self.sampler == "random":
-            point = self._at_random(rng)
-        if point and point.params not in tried:
-            return point
-        if self.space.grid is None:
-            return self._at_random(rng)
+        for _ in range(ATTEMPTS):
+            if (point := self._ask(trials, rng)) is None:
+                break
+            if point.params not in tried:
+                return point
+        while self.space.grid is None:  # A space too large to list always has more.
+            if (point := self._at_random(rng)).params not in tried:
+                return point
         seen = {frozenset(params.items()) for params in tried}
         return rng.choice([point for point in self.space.grid if frozenset(point.params.items()) not in seen])
+
+    def _ask(self, trials: Sequence[Trial], rng: random.Random) -> Point | None:
+        if self._own:
+            try:
+                return self._own.ask(trials)
+            except ImportError as error:  # Several of Optuna's samplers need a library that it does not install.
+                raise InputError(f"sampler: needs a package that is not installed: {error}") from None
+        if self.sampler == "tpe":
+            return self._tpe.ask(trials, rng.getrandbits(32))
+        return self._at_random(rng) if self.sampler == "random" else None
 
     def _at_random(self, rng: random.Random) -> Point:
         return draw(self.space, optuna.create_study(sampler=optuna.samplers.RandomSampler(rng.getrandbits(32))).ask())

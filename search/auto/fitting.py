@@ -1,0 +1,76 @@
+"""The first step of an `auto` search: survey the checkpoints, and put the planned space in place of the draft."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import replace
+
+from qa_models.errors import InputError
+from qa_models.files.yaml_text import parse_yaml
+from search.auto.checkpoints import Checkpoint, describe, suited_to
+from search.auto.measurements import Means
+from search.auto.planning import AutoPlan, make_auto_plan
+from search.auto.profile import DataProfile, profile_of
+from search.auto.space_file import HEADER, plan_sentences, space_text
+from search.auto.survey import Survey
+from search.engine.clock import Clock
+from search.space.documents import document_from
+from search.space.points import Space, describe_space
+from search.store.definition import AUTO_BUDGET
+from search.store.manifest import Fit
+from search.store.run_folder import RunFolder
+from search.store.study import Study
+
+log = logging.getLogger("qasearch")
+
+SPACE_FILE = "space.yaml"
+
+
+def fit_space(study: Study, clock: Clock, run_survey: Callable[[Survey], int], on_one_machine: bool) -> None:
+    """`run_survey` runs its jobs on the search's workers, and returns how many of those there are."""
+    folder, manifest = study.folder, study.folder.manifest
+    options, draft = manifest.options, Space(manifest.space)
+    profile = profile_of(folder.questions("train"), manifest.sizes)
+    log.info(profile.sentence)
+    given = parse_yaml(manifest.space.overrides, "--set")
+    example = {key: value for key, value in draft.samples[0].settings.items() if key != "encoder"}
+
+    def seconds_left() -> float:
+        return (options.budget or AUTO_BUDGET) - clock.elapsed
+
+    offered, fallbacks = (_own_checkpoints(draft, folder), []) if given.pop("encoder", None) else suited_to(profile)
+    survey = Survey(offered, fallbacks, profile, example, seconds_left)
+    workers = run_survey(survey)
+    if not survey.measured:
+        reasons = "\n".join(survey.skipped)
+        raise InputError(f"auto: no checkpoint could be used; name one with --set encoder=NAME_OR_FOLDER\n{reasons}")
+
+    may_merge = on_one_machine and not survey.on_gpus and options.threads is None
+    plan = make_auto_plan(survey.measured, Means(profile, seconds_left(), options.workers or workers), may_merge)
+    _adopt(
+        study,
+        plan,
+        profile,
+        space_text(plan, profile, given, example, [profile.sentence, *plan_sentences(plan, profile)]),
+    )
+
+
+def _own_checkpoints(draft: Space, folder: RunFolder) -> list[Checkpoint]:
+    names = dict.fromkeys(point.settings["encoder"] for point in draft.samples)
+    return [describe(name, folder.localised({"encoder": name})["encoder"]) for name in names]
+
+
+def _adopt(study: Study, plan: AutoPlan, profile: DataProfile, text: str) -> None:
+    """The manifest goes last: until it is written, a resumed search surveys again."""
+    folder, storage = study.folder, study.folder.storage
+    description = describe_space(document_from(parse_yaml(text, "auto"), "auto", storage.local / SPACE_FILE), {})
+    existing = storage.pull(SPACE_FILE)
+    if not existing.exists() or existing.read_bytes().startswith(HEADER.encode()):
+        storage.write_text(SPACE_FILE, text)
+    study.facts.threads = (study.facts.threads or 1) * plan.thread_factor
+    study.save_facts()
+    # Each checkpoint's untouched trial and its first training are what the budget was planned around.
+    sure = [name for name in Space(description).starts if not name.endswith("upper-layers") or len(plan.choices) == 1]
+    folder.save_manifest(replace(folder.manifest, space=description, fit=Fit(plan.cost, len(sure))))
+    for line in plan_sentences(plan, profile):
+        log.info(line)
+    log.info(f"That space is in {folder.uri}/{SPACE_FILE}")
