@@ -58,7 +58,10 @@ def training_record(encoder: str | None, data: str, train: Questions | None) -> 
 
 
 def _lineage(encoder: str) -> list[dict[str, str]]:
-    return list(own_manifest(encoder).get("trained_on", {}).get("seen", []))
+    match own_manifest(encoder):
+        case {"trained_on": {"seen": list(seen)}}:
+            return seen
+    return []
 
 
 def _mark(context: str) -> str:
@@ -78,8 +81,11 @@ def _share_seen(passages: str, questions: Questions) -> float:
 
 
 def _knows_squad(encoder: str) -> bool:
-    if manifest := own_manifest(encoder):  # Its folder's name is the user's, and says nothing.
-        return manifest.get("data") in _SQUAD_DATASETS or bool(manifest.get("trained_on", {}).get("squad"))
+    match own_manifest(encoder):  # Such a folder's name is the user's, and says nothing.
+        case {"trained_on": {"squad": bool(known)}}:
+            return known
+        case {"data": str(data), "recipe": {"encoder": str(start)}}:  # saved by the first release
+            return data in _SQUAD_DATASETS or bool(_SQUAD_NAME.search(Path(start).name))
     named = card_metadata(encoder).get("datasets") or []
     datasets = set(map(str, named if isinstance(named, list) else [named]))
     return bool(datasets & _SQUAD_DATASETS or _SQUAD_NAME.search(Path(encoder).name))

@@ -13,10 +13,10 @@ _PLAIN_NAME = re.compile(r"\w[\w./+-]*")  # Anything else, from another's card, 
 
 def credit(source: str) -> dict[str, str]:
     """The checkpoint's `base_model` (its Hub name) or `folder`, and its `license` if its own card gives one."""
-    if Path(source).is_dir() and (earlier := own_manifest(source).get("started_from")):
-        return dict(earlier)
-    found = {"folder": Path(source).name} if Path(source).is_dir() else {"base_model": source}
-    found["license"] = card_metadata(source).get("license") or ""
+    found = own_manifest(source).get("started_from") if Path(source).is_dir() else None
+    if not isinstance(found, dict):  # A model that qasearch saved passes on the credit for its own start.
+        found = {"folder": Path(source).name} if Path(source).is_dir() else {"base_model": source}
+        found["license"] = card_metadata(source).get("license")
     return {key: value for key, value in found.items() if isinstance(value, str) and _PLAIN_NAME.fullmatch(value)}
 
 
@@ -82,7 +82,8 @@ def _start(manifest: dict[str, Any]) -> str:
         checkpoint = f"[{name}](https://huggingface.co/{name})"
     else:
         checkpoint = "a local checkpoint" + (f", `{start['folder']}`" if "folder" in start else "")
-    relation = "It has the unchanged weights of" if manifest["recipe"].get("epochs") == 0 else "It was fine-tuned from"
+    untouched = manifest["recipe"].get("epochs") == 0 and manifest["recipe"].get("encoder") == name
+    relation = "It has the unchanged weights of" if untouched else "It started from"
     if "license" in start:
         terms = f"That checkpoint's card gives its licence as `{start['license']}`."
     else:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from qa_models.data.answers import as_text
 from qa_models.data.columns import NO_HINTS, Hints
+from qa_models.data.findings import Reading
 from qa_models.data.formats import Data, as_path, data_name
 from qa_models.data.questions import Questions
 from qa_models.data.reading import read_data
@@ -38,6 +39,11 @@ def grade_predictions(questions: Questions, predictions: Data, no_answer_probs: 
     """
     predicted = _read(questions, predictions, no_answer_probs, ())
     return predicted.graded(questions, predicted.texts)
+
+
+def predicted_texts(reading: Reading, predictions: Data) -> list[str]:
+    """The answer that `predictions` gives each of the gold questions, in their order."""
+    return _read(reading.questions, predictions, None, {*reading.merged, *reading.left_out}).texts
 
 
 def evaluate(

@@ -50,7 +50,8 @@ def refit(
     from search.store.winner import winner_parts
 
     winner = winner_parts(Study(run))
-    settings = _on_all_questions(dict(read_yaml(winner[RECIPE])))
+    chosen = dict(read_yaml(winner[RECIPE]))
+    settings = _on_all_questions(chosen)
     if settings.get("epochs") == 0:
         log.info("The winner was not trained, so more questions would not change it: it needs no refit")
         return None
@@ -61,6 +62,8 @@ def refit(
     refuse_changes(replace(manifest, sources=read_in_place))
     questions = Questions([question for split in SPLITS for question in run.questions(split)])
     log.info(f"Training the winner's recipe on all {len(questions):,} questions: train, dev and test")
+    if limit := chosen.get("max_train_questions"):
+        log.info(f"Its limit of {limit:,} training questions is lifted")
     from qa_models.hardware.devices import use_threads
     from qa_models.training import standalone
 

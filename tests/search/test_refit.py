@@ -17,15 +17,16 @@ from search.store.run_folder import RunFolder
 WORD_SETTINGS = dict.fromkeys(["word_vectors", "word_dim", "hidden_size", "char_cnn"])
 
 
-def test_a_refit_sees_every_question_keeps_the_threshold_and_continues(toy, tmp_path, monkeypatch):
-    done = toy({"max_train_questions": 40}).run(trials=1)
+def test_a_refit_sees_every_question_keeps_the_threshold_and_continues(toy, out, tmp_path, monkeypatch):
+    done = toy({"max_train_questions": 40}, out).run(trials=1)
     done.space.with_name("toy_model.py").unlink()
     printed = CliRunner().invoke(app, ["refit", str(done.path), "--out", str(tmp_path / "straight")]).stdout
     result = json.loads((tmp_path / "straight/metrics.json").read_text())
     assert result["training_questions"] == sum(RunFolder(done.path).manifest.sizes.values())
     assert f"{result['earlier_test_f1']:.1f} was the earlier model's" in printed and "f1" not in result
     assert "those of an earlier model" in (tmp_path / "straight/model/README.md").read_text("utf-8")
-    assert load(tmp_path / "straight", trust_code=True).threshold == load(done.path, trust_code=True).threshold
+    winner = search.fetch(done.path, tmp_path / "winner")
+    assert load(tmp_path / "straight", trust_code=True).threshold == load(winner, trust_code=True).threshold
 
     monkeypatch.setattr(standalone, "CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr(standalone, "REPORT_SECONDS", 0)
