@@ -10,7 +10,7 @@ from search.auto.checkpoints import Checkpoint, describe, suited_to
 from search.auto.measurements import Means
 from search.auto.planning import AutoPlan, make_auto_plan
 from search.auto.profile import DataProfile, profile_of
-from search.auto.space_file import HEADER, plan_sentences, space_text
+from search.auto.space_file import HEADER, demands_training, plan_sentences, space_text
 from search.auto.survey import Survey
 from search.engine.clock import Clock
 from search.space.documents import document_from
@@ -44,14 +44,24 @@ def fit_space(study: Study, clock: Clock, run_survey: Callable[[Survey], int], o
         reasons = "\n".join(survey.skipped)
         raise InputError(f"auto: no checkpoint could be used; name one with --set encoder=NAME_OR_FOLDER\n{reasons}")
 
+    means = Means(profile, seconds_left(), options.workers or workers, demands_training(given))
     may_merge = on_one_machine and not survey.on_gpus and options.threads is None
-    plan = make_auto_plan(survey.measured, Means(profile, seconds_left(), options.workers or workers), may_merge)
+    plan = make_auto_plan(survey.measured, means, may_merge)
+    if plan.thread_factor > 1 and not _cores_are_free(plan.workers * plan.thread_factor):
+        plan = make_auto_plan(survey.measured, means, may_merge_workers=False)
     _adopt(
         study,
         plan,
         profile,
         space_text(plan, profile, given, example, [profile.sentence, *plan_sentences(plan, profile)]),
     )
+
+
+def _cores_are_free(count: int) -> bool:
+    """Beside other busy programs, a trial with several threads is slower than one with one."""
+    from qa_models.hardware.threads import free_cores
+
+    return free_cores() >= count
 
 
 def _own_checkpoints(draft: Space, folder: RunFolder) -> list[Checkpoint]:
@@ -70,7 +80,9 @@ def _adopt(study: Study, plan: AutoPlan, profile: DataProfile, text: str) -> Non
     study.save_facts()
     # Each checkpoint's untouched trial and its first training are what the budget was planned around.
     sure = [name for name in Space(description).starts if not name.endswith("upper-layers") or len(plan.choices) == 1]
-    folder.save_manifest(replace(folder.manifest, space=description, fit=Fit(plan.cost, len(sure))))
+    folder.save_manifest(
+        replace(folder.manifest, space=description, fit=Fit(plan.cost, len(sure[: folder.manifest.options.trials])))
+    )
     for line in plan_sentences(plan, profile):
         log.info(line)
     log.info(f"That space is in {folder.uri}/{SPACE_FILE}")

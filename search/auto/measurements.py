@@ -35,6 +35,7 @@ class Means:
     profile: DataProfile
     seconds: float  # left of the budget
     workers: int
+    must_train: bool = False  # whether the user's settings rule out an untouched checkpoint
 
     def dev_questions(self, measured: Measured) -> int:
         """How many of them a model is scored on."""

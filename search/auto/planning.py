@@ -89,8 +89,8 @@ def _choice(measured: Measured, means: Means) -> Choice:
     epochs = min(ideal_epochs(means.profile), _rounded_down(affordable))
     fewest = FEWEST_UPDATES * BATCH_SIZE / means.profile.train
     if epochs < min(fewest, 1):
-        # An encoder that cannot answer yet has to be trained, however late that makes the search.
-        epochs = 0 if measured.checkpoint.fine_tuned else _rounded_down(min(fewest, 1))
+        # What cannot answer untouched has to be trained, however late that makes the search.
+        epochs = 0 if measured.checkpoint.fine_tuned and not means.must_train else _rounded_down(min(fewest, 1))
     return Choice(measured, epochs, trainings=affordable * means.workers / epochs if epochs else 0)
 
 

@@ -3,7 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
+
 from qa_models.files.yaml_text import dump_yaml
+from qa_models.recipes.settings import TransformerRecipe
 from qa_models.recipes.validation import applicable
 from search.auto.measurements import reading_settings
 from search.auto.planning import BATCH_SIZE, LORA_RANK, AutoPlan, Choice
@@ -29,16 +32,30 @@ def space_text(
         settings["encoder"] = branches
     if plan.dev_questions < profile.dev:
         settings["max_dev_questions"] = plan.dev_questions
-    settings |= {key: value for key, value in given.items() if plan.choices[0].epochs or key in example}
+    void = () if plan.choices[0].epochs else TransformerRecipe.training_only
+    settings |= {key: value for key, value in given.items() if key not in void}
     settings["start_from"] = starting_recipes(plan, given, example)
     advice = "To search another space, copy this file beside it, edit the copy, and give that to `qasearch run`."
-    return "\n".join([HEADER, *(f"# {' '.join(line.split())}" for line in (*why, advice)), dump_yaml(settings)])
+    return "\n".join(
+        [HEADER, *(f"# {' '.join(line.split())}" for line in (*why, advice)), dump_yaml(_compact(settings))]
+    )
+
+
+def _compact(value: Any) -> Any:
+    """Each choice, range and starting recipe goes on one line."""
+    if not isinstance(value, list | dict):
+        return value
+    if isinstance(value, dict) and any(isinstance(inner, list | dict) for inner in value.values()):
+        return {key: _compact(inner) for key, inner in value.items()}
+    inline = CommentedSeq(value) if isinstance(value, list) else CommentedMap(value)
+    inline.fa.set_flow_style()
+    return inline
 
 
 def _searched(choice: Choice, profile: DataProfile, given: Mapping[str, Any]) -> dict[str, Any]:
     checkpoint, rate = choice.measured.checkpoint, _rate(choice)
     reading = reading_settings(checkpoint, profile)
-    if not choice.epochs and "epochs" not in given:
+    if not choice.epochs:
         settings = {"epochs": 0} | {key: reading[key] for key in ("max_length", "stride") if key in reading}
     else:
         lengths = [choice.epochs, 1.5 * choice.epochs, 2 * choice.epochs] if choice.is_broad else [choice.epochs]
@@ -62,7 +79,7 @@ def starting_recipes(plan: AutoPlan, given: Mapping[str, Any], example: Settings
         own = {"encoder": checkpoint.name}
         if _offers_untouched(choice, given):
             starts["untouched"][checkpoint.short_name] = own | {"epochs": 0}
-        if choice.epochs or "epochs" in given:
+        if choice.epochs:
             starts["all-layers"][checkpoint.short_name] = own | {
                 "epochs": choice.epochs,
                 "learning_rate": _rate(choice),
@@ -82,12 +99,18 @@ def starting_recipes(plan: AutoPlan, given: Mapping[str, Any], example: Settings
 
 def _given_for(values: Settings, given: Mapping[str, Any], example: Settings) -> Settings:
     """The user's settings, as far as they apply to this starting recipe."""
-    return applicable({"model": "transformer"} | values | {key: example[key] for key in given if key in example})
+    own = {key: example[key] for key in given if key in example}
+    applying = applicable({"model": "transformer"} | values | own)
+    return {key: value for key, value in own.items() if key in applying}
+
+
+def demands_training(given: Mapping[str, Any]) -> bool:
+    """A verifier has to be trained, and a user who gives the epochs has decided on training."""
+    return given.get("verifier", "none") != "none" or "epochs" in given
 
 
 def _offers_untouched(choice: Choice, given: Mapping[str, Any]) -> bool:
-    """A verifier has to be trained, and a user who gives the epochs has decided on training."""
-    return choice.measured.checkpoint.fine_tuned and given.get("verifier", "none") == "none" and "epochs" not in given
+    return choice.measured.checkpoint.fine_tuned and not demands_training(given)
 
 
 def _rate(choice: Choice) -> float:

@@ -55,20 +55,17 @@ class Survey(Preparation):
         if not self.untried and not self.measured and self.fallbacks:
             log.warning("No checkpoint for this language could be had, so one for another is tried")
             self.untried, self.fallbacks = self.fallbacks, []
-        while self.untried and not self._trying:
-            checkpoint = self.untried.pop(0)
-            if self._may_be_afforded(checkpoint, workers):
-                self._trying = checkpoint
-        return self._job(self._trying) if self._trying else None
-
-    def _may_be_afforded(self, checkpoint: Checkpoint, workers: int) -> bool:
-        if not self.measured:
-            return True
-        guess = self.measured[-1].scaled_to(checkpoint)
-        if Means(self.profile, self.seconds_left(), workers).affordable_epochs(guess) >= ideal_epochs(self.profile):
-            return True
-        self._skip(checkpoint, f"an epoch would take about {show_duration(guess.epoch)}, too long for the budget")
-        return False
+        if not self.untried:
+            return None
+        guess = self.measured[-1].scaled_to(self.untried[0]) if self.measured else None
+        means = Means(self.profile, self.seconds_left(), workers)
+        if guess and means.affordable_epochs(guess) < ideal_epochs(self.profile):
+            names = ", ".join(checkpoint.name for checkpoint in self.untried)
+            log.info(f"Too slow for this budget, at about {show_duration(guess.epoch)} an epoch or more: {names}.")
+            self.untried = []
+            return None
+        self._trying = self.untried.pop(0)
+        return self._job(self._trying)
 
     def _job(self, checkpoint: Checkpoint) -> Job:
         settings = {"model": "transformer", "batch_size": 16, "accumulation": 1, "freeze_embeddings": True}

@@ -44,7 +44,7 @@ def proposals(space, count, kind="tpe", score=lambda params: 0.0, **options):
 @pytest.mark.parametrize("name", built_in("space"))
 def test_built_in_spaces_start_from_their_recipes_and_propose_valid_ones(name):
     found = space(name)
-    trials = proposals(found, 12)
+    trials = proposals(found, found.most_trials(12))
     assert [trial.start_name for trial in trials[: len(found.recipes)]] == list(found.recipes)
     assert all(make_recipe(trial.settings, name).settings() == trial.settings for trial in trials)
 

@@ -1,0 +1,68 @@
+"""`run auto` from end to end, on a mock Hub that has one tiny checkpoint."""
+
+import pytest
+
+import search
+from qa_models.errors import InputError
+from qa_models.training.standalone import train
+from search.auto.checkpoints import Checkpoint
+from tests.mock_hub import MockHub
+from tests.search.inline import Search
+
+
+@pytest.fixture(scope="module")
+def checkpoint(recipe, splits, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("checkpoint")
+    train(recipe(encoder="bert", epochs=2), splits, folder / "run", "generated")
+    (folder / "run/model/qasearch.json").unlink()
+    return folder / "run/model"
+
+
+@pytest.fixture
+def auto(checkpoint, tmp_path, monkeypatch, quick_timing):
+    """The smallest checkpoint on offer is missing, and the next is ours."""
+    published = [Checkpoint("acme/missing", 1, 16), Checkpoint("acme/tiny", 1, 32)]
+    monkeypatch.setattr("search.auto.checkpoints.PUBLISHED", published)
+    run = Search(tmp_path)
+    run.space, run.data = "auto", {"train": tmp_path / "train.json", "dev": tmp_path / "dev.json"}
+    with MockHub({"acme/tiny": checkpoint}) as run.hub:
+        run.hub.use(monkeypatch, tmp_path / "hub")
+        yield run
+
+
+def test_it_skips_what_cannot_be_downloaded_and_writes_a_space_that_runs_by_itself(auto, tmp_path):
+    auto.run(trials=5, **auto.data)
+    assert sum(line.startswith("Skipping acme/missing") for line in auto.log) == 1
+    assert [trial.start_name for trial in auto.trials[:3]] == ["untouched", "all-layers", "upper-layers"]
+    assert auto.trials[0].params == {"epochs": 0} and auto.trials[0].state == "completed"
+    assert len(auto.trials) == 5 and not any(trial.bad for trial in auto.trials)
+    again = Search(tmp_path / "again")
+    again.space = auto.path / "space.yaml"
+    assert [t.params for t in again.run(trials=2).trials] == [t.params for t in auto.trials[:2]]
+    assert "acme/tiny" in (auto.path / "best/model/README.md").read_text()
+
+
+def test_a_budget_too_small_to_train_tunes_only_the_threshold(auto):
+    (trial,) = auto.run(budget=0.01, **auto.data).trials
+    assert trial.settings["epochs"] == 0 and auto.status["verdict"]["winner"] == 0
+    assert search.predict(auto.path, question="Who?", context="Alana was born.")[0].best_span
+
+
+def test_a_search_that_is_interrupted_before_or_after_the_survey_is_resumed(auto, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("search.auto.survey.Survey.hear", interrupt)
+        auto.run(trials=2, **auto.data)
+    assert auto.status["state"] == "interrupted" and len(auto.resume().trials) == 2
+    assert len(auto.resume(trials=3).trials) == 3 and not any("untrained, it scores" in line for line in auto.log)
+
+
+def test_with_no_checkpoint_to_be_had_it_says_what_to_do_and_frees_the_folder(auto, checkpoint, encoders):
+    auto.hub.mode = "503"
+    with pytest.raises(InputError, match="--set encoder="):
+        auto.run(trials=3, **auto.data)
+    auto.run(trials=3, set={"encoder": [str(checkpoint), encoders["bert"]]}, **auto.data)
+    untouched = [trial.settings["encoder"] for trial in auto.trials if not trial.settings["epochs"]]
+    assert untouched == [str(checkpoint)] and auto.status["state"] == "finished"
