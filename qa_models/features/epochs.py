@@ -19,6 +19,7 @@ class Epochs:
         needed = int(np.count_nonzero(self._holds_answer)) + len(unanswerable)
         self.size = needed + round(recipe.empty_windows * (len(self._windows) - needed))
         self._latest: dict[int, list[np.ndarray]] = {}
+        self.tokens = int(self._lengths[self.rows(0)].sum())  # in the first epoch, and about as many in any
 
     def batches(self, epoch: int) -> list[np.ndarray]:
         """The windows of each of its batches."""

@@ -73,6 +73,7 @@ class Trainer:
         recipe = with_answer_limit(recipe, self.splits.train, kind.make_tokenizer(recipe, self.splits))
         self.recipe = recipe
         self.step = self.windows_seen = 0
+        self.heaviness = 1.0  # tokens in the steps of the last `train`, over those in as many average steps
         self._seed(0)
         self.model = kind.create(recipe, self.splits)
         frozen = {name: weight for name, weight in self.model.named_parameters() if not weight.requires_grad}
@@ -131,14 +132,17 @@ class Trainer:
         self.model.train()
         began, first, seen = time.perf_counter(), self.step, self.questions_seen
         sums: dict[str, Tensor] = {}
+        tokens = 0
         with sharing_cores():
             while self.step < until:
+                tokens += int(self.features.lengths[self._next_rows()].sum())
                 for name, loss in self._update().items():
                     sums[name] = sums.get(name, 0) + loss
                 if seconds is not None and time.perf_counter() - began >= seconds:
                     break
         if not sums:
             return {}
+        self.heaviness = tokens / (self.step - first) / (self.epochs.tokens / self.steps_per_epoch)
         # This is the only read from the device, so that a GPU's queue stays full between calls.
         curves = {f"loss/{name}": float(total) / (self.step - first) for name, total in sums.items()}
         if not math.isfinite(curves["loss/total"]):
@@ -148,9 +152,12 @@ class Trainer:
             "train/questions_per_second": (self.questions_seen - seen) / (time.perf_counter() - began),
         }
 
-    def _update(self) -> dict[str, Tensor]:
+    def _next_rows(self) -> np.ndarray:
         epoch, index = divmod(self.step, self.steps_per_epoch)
-        rows = self.epochs.batches(epoch)[index]
+        return self.epochs.batches(epoch)[index]
+
+    def _update(self) -> dict[str, Tensor]:
+        rows = self._next_rows()
         self._seed(1 + self.step)
         terms: dict[str, Tensor] = {}
         for part in np.array_split(rows, math.ceil(len(rows) / self.micro_batch)):

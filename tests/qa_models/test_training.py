@@ -122,3 +122,11 @@ def test_a_predictor_returns_slices_and_keeps_formulas_as_text(recipe, splits, t
 def test_an_encoder_that_was_never_fine_tuned_is_refused(encoders):
     with pytest.raises(InputError, match="not fine-tuned"):
         load(encoders["bert"])
+
+
+def test_a_step_says_how_heavy_it_was_so_that_a_short_timing_can_be_corrected(recipe, splits):
+    trainer, heaviness = Trainer(recipe(), splits), []
+    while trainer.step < trainer.total_steps:
+        trainer.train(trainer.step + 1)
+        heaviness.append(trainer.heaviness)
+    assert min(heaviness) < 1 < max(heaviness) and np.mean(heaviness) == pytest.approx(1)
