@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from qa_models.errors import InputError
 from search.api.comparing import compare
 from search.api.models import check, evaluate, predict, train
+from search.api.refitting import refit
 from search.api.results import fetch, open_study, report, status, trials_frame
 from search.api.searching import list_built_in, resume, run
 from search.errors import SearchFailed
@@ -40,6 +41,7 @@ __all__ = [
     "list_built_in",
     "open_study",
     "predict",
+    "refit",
     "report",
     "resume",
     "run",

@@ -41,6 +41,7 @@ def run(
     callbacks: "Sequence[str | Callback | ray.tune.Callback] | None" = None,
     seed: int = 0,
     seeds: int | None = None,
+    folds: int | None = None,
     warm_start: PathLike | None = None,
     cluster: PathLike | None = None,
     workers: int | None = None,
@@ -66,6 +67,7 @@ def run(
         callbacks: `Callback`s, or Ray Tune's logger callbacks. Like the three above, each may be an import path.
         seed: Seeds the sampler.
         seeds: How many seeds each of the best two is trained with. By default the search's size decides.
+        folds: Judge the best two on all of a small data set, by training each this many more times.
         warm_start: An earlier search to learn from.
         cluster: A cluster's YAML file, or a Ray address.
         workers, threads, gpus_per_trial: The most trials at once, and what each one gets.
@@ -81,11 +83,13 @@ def run(
     began = time.monotonic()
     from search import driver, plugins
     from search.space.documents import parse_overrides
+    from search.space.points import Space
     from search.store import claim, definition
+    from search.store.folds import check_folds, detectable_by_split
 
     show_progress()
     seconds = None if budget is None else parse_duration(budget)
-    options = Options(trials, seconds, seed=seed, seeds=seeds, workers=workers, threads=threads)
+    options = Options(trials, seconds, seed=seed, seeds=seeds, folds=folds, workers=workers, threads=threads)
     options.gpus_per_trial = gpus_per_trial
     options.checkpoint_seconds = parse_duration(checkpoint_every, "checkpoint-every")
     definition.check_options(options)
@@ -97,6 +101,9 @@ def run(
         claim.refuse_used(folder)
     data = given_data(train, dev, test, dataset, columns, no_answer)
     manifest, splits = definition.define_search(space, data, parse_overrides(set), options, warm_start)
+    if folds is not None:
+        check_folds(folds, Space(manifest.space), splits)
+    manifest.detectable = detectable_by_split(splits, with_folds=folds is not None)
     if folder is None:
         from search.cluster import launch
 

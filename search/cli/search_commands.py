@@ -58,6 +58,7 @@ def run(
     ] = None,
     seed: Annotated[int, Option(metavar="N", help="Seeds the sampler.")] = 0,
     seeds: Annotated[int | None, Option(metavar="N", help="For each of the best two. Default: by budget.")] = None,
+    folds: Annotated[int | None, Option(metavar="K", help="Judge the best two on all of a small data set.")] = None,
     warm_start: Annotated[str | None, Option(metavar="DIR", help="An earlier search to learn from.")] = None,
     cluster: Cluster = None,
     workers: Workers = None,

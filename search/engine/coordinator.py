@@ -6,19 +6,23 @@ record carries on where an old one died.
 
 import logging
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from qa_models.errors import InputError
+from qa_models.recipes.validation import make_recipe
 from search.engine import accounting, retries
 from search.engine.brief import Brief
 from search.engine.callbacks import Callbacks
 from search.engine.jobs import Job, Kind, Report
 from search.engine.outages import Outages
-from search.engine.preparation import Preparation, announce
+from search.engine.preparation import Preparation, announce, extended_plan
 from search.engine.record import Record
 from search.engine.timekeeper import Timekeeper
 from search.errors import SearchFailed
 from search.strategy import closing
+from search.strategy.alternatives import is_untrained, untouched_settings
 from search.strategy.durations import show_duration
+from search.strategy.ladder import Costs, Ladder
 from search.strategy.plan import Plan, full_length_plan
 from search.strategy.ranking import compared
 from search.strategy.sampler import Proposal
@@ -132,6 +136,8 @@ class Coordinator:
                 self.waiting += [job] if job else []
                 return job is not None
             self._make_plan()
+        elif self.record.facts.planned_for != self.brief.limits:
+            self._extend_plan()
         if sum(trial.role == "search" for trial in self.trials) < self.brief.sure_trials:
             self._start_trial()
             return True
@@ -146,7 +152,9 @@ class Coordinator:
             case Promote(trial) if trial.state == "paused":
                 self._promote(trial)
             case closing.Rerun(trial):
-                self._rerun(trial)
+                self._add(closing.rerun_trial(trial, self.trials, self.plan))
+            case closing.CrossValidate(trial, fold):
+                self._add(closing.fold_trial(trial, fold, self.trials, self.plan))
             case None:
                 return not self.active and self._close()
             case other:
@@ -157,21 +165,31 @@ class Coordinator:
     def _make_plan(self) -> None:
         budget, facts = self.brief.budget, self.record.facts
         size = self.preparation.size(self.workers, None if budget is None else budget - self.clock.elapsed)
-        facts.plan = full_length_plan(size) if self.brief.train_all else self.scheduler.plan(size)
+        plan = full_length_plan(size) if self.brief.train_all else self.scheduler.plan(size)
+        facts.plan = replace(plan, folds=self.brief.folds, fold_cost=self.brief.fold_cost)
+        facts.planned_for, facts.trained_checkpoints = self.brief.limits, self.preparation.trained_checkpoints
         facts.cost, facts.checked = self.preparation.cost, True
         self.record.save_facts()
-        log.info(announce(facts.plan, size, facts.cost, self.workers))
+        log.info(announce(facts.plan, size, facts.cost, self.workers, self.brief.detectable))
+
+    def _extend_plan(self) -> None:
+        facts, cost = self.record.facts, Costs(Ladder(self.trials, self.plan), self.trials, self.left()).new_trial
+        facts.plan = extended_plan(self.plan, self.brief, cost, self.workers, self.clock.elapsed)
+        self.record.save_facts()
+        facts.planned_for = self.brief.limits  # Only now, or a crash in between would lose the new plan.
+        self.record.save_facts()
 
     def _start_trial(self) -> None:
         proposal = self.propose([trial for trial in self.trials if trial.role == "search"])
         needs = self._span_model_trial(proposal.span_model) if proposal.span_model else None
         trial = Trial(len(self.trials), proposal.params, proposal.settings, needs=needs, start_name=proposal.start_name)
+        trial.target = self.plan.top if is_untrained(trial) else 0
         self._add(trial, proposal)
 
     def _span_model_trial(self, settings: Settings) -> int:
         """The trial that trains this span model. In a list of recipes every model is kept, so any may serve."""
         for trial in self.trials:
-            if trial.settings == settings and (trial.role == "span_model" or self.brief.train_all):
+            if (trial.role == "span_model" or self.brief.train_all) and _same_recipe(trial.settings, settings):
                 return trial.number
         self._add(Trial(len(self.trials), {}, settings, "span_model", target=self.plan.top))
         return len(self.trials) - 1
@@ -181,13 +199,6 @@ class Coordinator:
         trial.state, trial.target = "running", trial.target + 1
         self.record.save(trial)
         self.waiting.append(self._training_job(trial, paused_at))
-
-    def _rerun(self, finalist: Trial) -> None:
-        seed = (finalist.settings["seed"] + closing.seed_count(finalist, self.trials)) % 2**32
-        settings, number = finalist.settings | {"seed": seed}, len(self.trials)
-        self._add(
-            Trial(number, finalist.params, settings, "rerun", finalist.number, finalist.needs, target=self.plan.top)
-        )
 
     def _add(self, trial: Trial, proposal: Proposal | None = None) -> None:
         self.record.add(trial, proposal)
@@ -202,12 +213,18 @@ class Coordinator:
 
     def _job_for(self, kind: Kind, trial: Trial) -> Job:
         job = Job(kind, trial.settings, trial.number, span_model=trial.needs, out_of_memory=trial.out_of_memory)
+        job.fold = trial.fold
         job.known_to_load = self.brief.checked_like(trial.settings) if self.record.facts.checked else None
         return job
 
     def _close(self) -> bool:
-        """Stop what is still paused, and queue the test scores that the verdict needs."""
+        """Stop what is still paused, and queue the scores that the verdict needs."""
         self._end([trial for trial in self.trials if trial.state == "paused"], "stopped")
+        if winner := closing.lacks_untouched(self.trials, self.record.facts.trained_checkpoints):
+            self._add(
+                Trial(len(self.trials), {}, untouched_settings(winner.settings), "untouched", target=self.plan.top)
+            )
+            return True
         tests = [self._job_for("test", trial) for trial in untested(self.record) if trial.number not in self._tested]
         self.waiting += tests
         return bool(tests)
@@ -311,6 +328,11 @@ class Coordinator:
         self._release(job)
         self._end([self.trials[job.trial]], "stopped")
         self._end_orphans()
+
+
+def _same_recipe(recorded: Settings, settings: Settings) -> bool:
+    """A recipe that an earlier version recorded lacks the settings that have been added since."""
+    return make_recipe(recorded, "the study").settings() == settings
 
 
 def untested(record: Record) -> list[Trial]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from search.strategy.trials import MemoryRetry, Settings
+from search.strategy.trials import Fold, MemoryRetry, Settings
 
 if TYPE_CHECKING:
     from qa_models.scoring.metrics import Metric
@@ -49,6 +49,7 @@ class Job:
     trial: int | None = None
     share: float = 1.0  # of the training, at which to stop
     scored: int | None = None  # dev questions to score there; None is all of them
+    fold: Fold | None = None  # to hold out, in place of the dev questions
     span_model: int | None = None  # the trial that trained it
     known_to_load: Settings | None = None  # a recipe with the same encoder or vectors, which passed its check
     out_of_memory: MemoryRetry = MemoryRetry()
@@ -89,6 +90,7 @@ class Report:
     samples: list[Sample] = field(default_factory=list)
     memory: float | None = None  # the peak share of a GPU's
     weights: int = 0
+    can_answer: bool = False  # from a check: whether the checkpoint is already trained for question answering
     node: str = ""
     notes: list[str] = field(default_factory=list)  # for the user
     error: str = ""

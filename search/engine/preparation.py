@@ -2,6 +2,8 @@
 
 import logging
 import math
+from collections.abc import Mapping
+from dataclasses import replace
 from statistics import fmean
 
 from qa_models.errors import InputError
@@ -9,14 +11,16 @@ from search.engine.accounting import full_cost
 from search.engine.brief import Brief
 from search.engine.jobs import Job, Report
 from search.errors import SearchFailed
+from search.strategy.alternatives import checkpoint_of
 from search.strategy.durations import show_duration
-from search.strategy.plan import CONFIRMED, Plan, Size, cost_per_trial
+from search.strategy.plan import CONFIRMED, Plan, Size, cost_per_trial, seeds_for
 
 log = logging.getLogger("qasearch")
 
 TIMED = 2  # recipes whose cost a budget is planned by
 TIMING_SHARE = 0.1  # of the budget, that timing one recipe may take
 TIMING_FLOOR = 30.0  # seconds that it may take in any case
+COARSE = 4.0  # points; dev questions that detect no less than this hide most of what settings change
 
 
 class Preparation:
@@ -32,6 +36,7 @@ class Preparation:
         self._costs: list[float] = []
         self._faults: list[Report] = []
         self._said: set[str] = set()
+        self.trained_checkpoints: list[str] = []
 
     @property
     def done(self) -> bool:
@@ -62,6 +67,8 @@ class Preparation:
                 log.info(note)
         if job.kind == "check" and report.outcome == "refused":
             raise InputError(report.error)
+        if report.can_answer and (checkpoint := checkpoint_of(job.settings)):
+            self.trained_checkpoints.append(checkpoint)
         if job.kind == "time" and report.outcome == "done":
             self._costs.append((full_cost(report) or 0.0) + report.closing)
         elif job.kind == "time":
@@ -82,13 +89,20 @@ class Preparation:
     def size(self, workers: int, seconds: float | None) -> Size:
         """How large the search is, with `seconds` of its budget left. A budget that buys no training is refused."""
         brief = self.brief
-        if seconds is None:
+        if seconds is None or not brief.to_time:
             return Size(brief.questions, brief.trials, seeds=brief.seeds)
         if brief.known_cost is None:
             self._refuse_if_no_training_fits(seconds)
-        end_to_end = max(seconds / self.cost, 1)
-        trainings = end_to_end * (brief.expected_workers or workers)
-        return Size(brief.questions, brief.trials, trainings, end_to_end, brief.seeds)
+        workers = brief.expected_workers or workers
+        for_folds = math.ceil(CONFIRMED * brief.folds / workers) * brief.fold_cost * self.cost
+        needed = for_folds + math.ceil(CONFIRMED / workers) * self.cost
+        if brief.folds and seconds < needed:
+            raise InputError(
+                f"budget: two finalists and {brief.folds} folds of each take about {show_duration(needed)} here, and "
+                f"{show_duration(seconds)} of it is left after starting up; raise --budget, or lower --folds"
+            )
+        end_to_end = max((seconds - for_folds) / self.cost, 1)
+        return Size(brief.questions, brief.trials, end_to_end * workers, end_to_end, brief.seeds)
 
     def _refuse_if_no_training_fits(self, seconds: float) -> None:
         if not self._costs:
@@ -103,21 +117,48 @@ class Preparation:
             )
 
 
-def announce(plan: Plan, size: Size, cost: float, workers: int) -> str:
+def extended_plan(plan: Plan, brief: Brief, cost: float, workers: int, elapsed: float) -> Plan:
+    """A search whose limits have grown keeps its rungs, but gets the seeds that one of its new size would have."""
+    if brief.train_all or (brief.budget and not cost):
+        return plan
+    size = Size(brief.questions, brief.trials, seeds=brief.seeds)
+    if brief.budget:
+        trainings = brief.budget * (brief.expected_workers or workers) / cost
+        size = replace(size, trainings=trainings, end_to_end=(brief.budget - elapsed) / cost)
+    return replace(plan, seeds=max(plan.seeds, seeds_for(size, plan.rungs)))
+
+
+def announce(plan: Plan, size: Size, cost: float, workers: int, detectable: Mapping[str, float]) -> str:
     """The plan in words."""
     lines, count, about = [], size.trials, ""
     if size.trainings is not None:
-        lines.append(
-            f"One full training takes about {show_duration(cost)}, so the budget is worth {size.trainings:.1f}."
-        )
+        worth = f"{size.trainings:.1f}{', besides the folds' if plan.folds else ''}"
+        lines.append(f"One full training takes about {show_duration(cost)}, so the budget is worth {worth}.")
         for_closing = plan.finalists * 2 / 3 + CONFIRMED * (plan.seeds - 1)
         affordable = max(1, math.floor((size.trainings - for_closing) / cost_per_trial(plan.rungs)))
         if size.trials is None or affordable < size.trials:
             count, about = affordable, "about "
-    lines.append(f"Running {about}{count} {'trial' if count == 1 else 'trials'}, {workers} at a time.")
+    amount = "trials" if count is None else f"{about}{count} {'trial' if count == 1 else 'trials'}"
+    lines.append(f"Running {amount}, {workers} at a time.")
     if plan.top:
         shares = ", ".join(f"{share:.0%}" for share in plan.rungs[:-1])
         lines.append(f"They are compared at {shares} of their training, and only the best go on.")
     if plan.seeds > 1:
         lines.append(f"The best {CONFIRMED} are then trained with {plan.seeds} seeds each.")
-    return " ".join(lines)
+    if plan.folds:
+        lines.append(f"The best {CONFIRMED} are then judged on {plan.folds} folds, which takes a training for each.")
+    return " ".join(lines + _what_can_be_detected(detectable))
+
+
+def _what_can_be_detected(points: Mapping[str, float]) -> list[str]:
+    if not points:
+        return []
+    lines = [
+        f"A difference between two models must be about {points['dev']:.1f} points to show on the dev questions, "
+        f"and {points['test']:.1f} on the test questions."
+    ]
+    if "all" in points:
+        lines.append(f"On all the questions, through the folds, about {points['all']:.1f} will show.")
+    elif points["dev"] > COARSE:
+        lines.append("To tell closer ones apart, add questions from more articles, or give --folds 5.")
+    return lines

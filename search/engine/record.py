@@ -18,6 +18,8 @@ class Facts:
     plan: Plan | None = None
     cost: float = 0.0  # seconds for one full training, as timed at the start; 0 without a budget
     checked: bool = False  # whether every encoder and set of vectors was loaded before the first trial
+    trained_checkpoints: list[str] = field(default_factory=list)  # those of them that can answer as they are
+    planned_for: dict[str, float | None] | None = None  # the limits by which the plan's seeds were chosen
     threads: int | None = None  # for each trial. It stays the same, since results depend on it.
     tests: dict[int, dict[str, float]] = field(default_factory=dict)  # by trial: test scores, and the threshold
     replacing_best: bool = False  # whether `best/` may be between two winners

@@ -12,22 +12,26 @@ from qa_models.data.questions import Questions
 from qa_models.data.splits import Splits
 from qa_models.errors import DamagedFile, InputError, Unavailable
 from qa_models.files.atomic import remove_drafts
+from qa_models.models.pretrained import load_reader
 from qa_models.prediction.inference import find_candidates
 from qa_models.prediction.predictor import Predictor, load
 from qa_models.prediction.saved_model import add_scores
-from qa_models.recipes.settings import Recipe
+from qa_models.recipes.settings import EncoderRecipe, Recipe
 from qa_models.recipes.validation import make_recipe
 from qa_models.scoring.measures import UNTUNED_THRESHOLD, Candidate
 from qa_models.scoring.metrics import Metric
+from qa_models.training.finishing import finish
 from qa_models.training.loop import Trainer, prepare
-from qa_models.training.standalone import finish
 from search.engine.jobs import Job, Report, Sample
+from search.store.folds import fold_splits
 from search.store.run_folder import CHECKPOINT, METRICS, MODEL, RunFolder, spans_path, trial_path
+from search.strategy.alternatives import checkpoint_of
 from search.strategy.trials import Settings
 
 REPORT_SECONDS = 3.0
 TIMING_SECONDS = 3.0
 SAMPLES = 8
+SLOWEST_SCORING = 5.0  # questions a second, assumed where no training has shown the speed
 FP32_SCORING = 1.5  # times as long as scoring in half precision
 
 
@@ -76,8 +80,9 @@ class Task:
             yield report
 
     def _check(self) -> Iterator[Report]:
-        self._notes.append(prepare(self._recipe(self.job.settings), self.bench.splits).sentence)
-        yield Report("done")
+        recipe = self._recipe(self.job.settings)
+        self._notes.append(prepare(recipe, self.bench.splits).sentence)
+        yield Report("done", can_answer=_can_answer(recipe))
 
     def _warm_up(self) -> Iterator[Report]:
         yield Report("done")
@@ -160,8 +165,9 @@ class Task:
         return self._recipe(self.job.settings | {"span_model": str(span_model)})
 
     def _new_trainer(self, recipe: Recipe) -> Trainer:
+        splits = fold_splits(self.bench.splits, self.job.fold) if self.job.fold else self.bench.splits
         try:
-            return Trainer(recipe, self.bench.splits, self._device, self.job.out_of_memory.shrink)
+            return Trainer(recipe, splits, self._device, self.job.out_of_memory.shrink)
         except InputError:
             self._blame_surroundings()
             raise
@@ -247,7 +253,7 @@ class Task:
         candidates = trainer.predict(trainer.splits.dev)
         with _storing():
             out = (self.storage.local / trial_path(number, MODEL)).parent
-            report.scores = finish(trainer, candidates, out, self.folder.manifest.data)
+            report.scores = finish(trainer, candidates, out, self.folder.manifest.data, self.bench.metric)
             for name in (MODEL, METRICS):
                 self.storage.push(trial_path(number, name))
             self.folder.write_json(spans_path(number, "dev"), candidates)
@@ -263,6 +269,15 @@ class Task:
         seconds = report.times["rung scoring"] = time.perf_counter() - began
         slower = 1 if trainer.dtype == torch.float32 else FP32_SCORING  # The final scoring is in fp32.
         report.closing = slower * seconds * len(trainer.splits.dev) / len(questions)
+
+
+def _can_answer(recipe: Recipe) -> bool:
+    """Whether it starts from a checkpoint that has every weight of a question-answering model."""
+    checkpoint = checkpoint_of(recipe.settings()) if isinstance(recipe, EncoderRecipe) else None
+    if checkpoint is None:
+        return False
+    _, lacking = load_reader(checkpoint, None)
+    return not lacking
 
 
 def _stretch(trainer: Trainer, until: int, seconds: float) -> Report:
@@ -287,7 +302,7 @@ def _timed_stretch(trainer: Trainer) -> Report:
 
 def _scoring_seconds(trainer: Trainer, scored: int | None, stretch: Report) -> float:
     """A generous guess: as long as training on that many dev questions would take."""
-    speed = stretch.curves.get("train/questions_per_second")
+    speed = stretch.curves.get("train/questions_per_second") if trainer.recipe.trains else SLOWEST_SCORING
     return len(trainer.splits.dev.sample(scored)) / speed if speed else 0.0
 
 

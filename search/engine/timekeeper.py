@@ -10,6 +10,7 @@ from search.engine.outages import Outages, given_up, out_of_patience
 from search.engine.record import Record
 from search.engine.watch import Watch
 from search.strategy import deadline
+from search.strategy.alternatives import checkpoint_of, is_untrained
 from search.strategy.ladder import seconds_to_go
 from search.strategy.plan import CONFIRMED
 from search.strategy.scheduler import Left
@@ -38,8 +39,17 @@ class Timekeeper:
         return Left(workers, trials, seconds, self.record.facts.cost)
 
     def _testing_seconds(self, searched: Sequence[Trial], workers: int) -> float:
+        """To score the leaders on test, and the winner's untouched checkpoint wherever they were scored."""
         scoring_dev = fmean([trial.closing for trial in searched if trial.closing] or [0])
-        return scoring_dev * self.brief.test_to_dev * (CONFIRMED if workers == 1 else 1)
+        scorings = self.brief.test_to_dev * (CONFIRMED if workers == 1 else 1)  # in those of the dev questions
+        scored = {checkpoint_of(trial.settings) for trial in self.record.trials if is_untrained(trial)}
+        if unscored := set(self.record.facts.trained_checkpoints) - scored:
+            scorings += 1
+        if scored or unscored:
+            scorings += self.brief.folds_to_dev / workers
+            is_third = sum(not is_untrained(trial) for trial in searched) >= CONFIRMED  # or else one of the leaders
+            scorings += self.brief.test_to_dev if is_third and workers <= CONFIRMED else 0
+        return scoring_dev * scorings
 
     def progress(self, workers: int, lacks_worker: bool) -> Progress:
         return Progress(
@@ -103,17 +113,22 @@ class Timekeeper:
         """Whether this training job cannot be finished in time, and its worker has something better to do."""
         if self.brief.budget is None or self.outages.is_waiting(job):
             return False
+        if job.trial is not None and self.record.trials[job.trial].role == "untouched":
+            return False  # Its time was set aside, and the verdict needs it.
         left, needed = self.left(workers), self._needed(job)
         assert left.seconds is not None
         if not deadline.is_late(needed, left.seconds, self.brief.budget):
             return False
         if any(trial.is_finalist for trial in self.record.trials):
             return True
+        if job.trial is not None and is_untrained(self.record.trials[job.trial]):
+            return False  # Nothing is a quicker way to a finalist.
         return deadline.has_better(needed, left.seconds, self._alternatives(job, left))
 
     def _needed(self, job: Job) -> float:
         assert job.trial is not None
-        return self.watches[job].seconds_to_finish(self.record.trials[job.trial], self.record.facts.cost)
+        trial = self.record.trials[job.trial]
+        return self.watches[job].seconds_to_finish(trial, 0.0 if is_untrained(trial) else self.record.facts.cost)
 
     def _alternatives(self, job: Job, left: Left) -> list[float]:
         """The seconds that each other way to a finalist would take.

@@ -1,6 +1,7 @@
 """Reading from a run folder what its verdict rests on."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -8,17 +9,19 @@ import numpy as np
 from qa_models.data.groups import independent_groups
 from qa_models.data.provenance import trained_on
 from qa_models.data.questions import Questions
-from qa_models.scoring.measures import Candidate
+from qa_models.scoring.measures import Candidate, Graded
 from qa_models.scoring.metrics import Credit, Metric
 from qa_models.scoring.rules import scoring_rule
 from search.results.comparison import group_name
 from search.space.points import Space
+from search.store.folds import deal
 from search.store.study import Study
 from search.store.winner import read_verdict
 from search.strategy.alternatives import checkpoint_of
-from search.strategy.ranking import compared
+from search.strategy.plan import CONFIRMED
+from search.strategy.ranking import compared, finalist_order, folds_of
 from search.strategy.trials import Trial
-from search.strategy.verdict import Caveats, Earnings, Evidence
+from search.strategy.verdict import Caveats, Earnings, Evidence, FoldEarnings
 
 
 def gather(study: Study, space: Space, metric: Metric) -> Evidence:
@@ -34,12 +37,48 @@ def gather(study: Study, space: Space, metric: Metric) -> Evidence:
         winner_f1=graded.earned(graded.f1, tests[winner.number]["threshold"]),
         winner_scores=tests[winner.number],
         passage_on_dev=float(100 * _whole_passage(dev, metric).answering.mean()),
+        folds=folder.manifest.options.folds or 0,
+        on_folds=_on_folds(study, metric, questions, earned),
         caveats=_caveats(study, space, questions, groups, chosen),
     )
 
 
 def _whole_passage(questions: Questions, metric: Metric) -> Credit:
     return metric.credit(questions, [Candidate(q.context, 0, len(q.context), 1.0, 0.0) for q in questions])
+
+
+def _on_folds(study: Study, metric: Metric, test: Questions, on_test: dict[int, np.ndarray]) -> FoldEarnings | None:
+    """None unless every fold of both leaders is there."""
+    folder, count = study.folder, study.folder.manifest.options.folds
+    if not count:
+        return None
+    parts, earned = deal(folder.questions("train"), folder.questions("dev"), count), {}
+    for number in on_test:
+        spans = [folder.candidates(trial.number, "dev") or [] for trial in folds_of(study.trials[number], study.trials)]
+        if spans and all(spans):
+            earned[number] = np.concatenate([_out_of_fold(parts, spans, metric), on_test[number]])
+    if any(leader.number not in earned for leader in finalist_order(study.trials)[:CONFIRMED]):
+        return None
+    questions = Questions([question for part in (*parts, test) for question in part])
+    passage = _whole_passage(questions, metric)
+    earnings = Earnings(independent_groups(questions), passage.abstaining, passage.answering, earned)
+    return FoldEarnings(earnings, _part_numbers([*parts, test]))
+
+
+def _out_of_fold(parts: list[Questions], spans: list[list[Candidate]], metric: Metric) -> np.ndarray:
+    """What each question earns at a threshold that was tuned on the other folds' answers."""
+    credit = metric.credit(Questions([*chain(*parts)]), [*chain(*spans)])
+    part_of, earned = _part_numbers(parts), []
+    for number in range(len(parts)):
+        others = part_of != number
+        graded = Graded(**{name: values[others] for name, values in vars(credit.graded).items()})
+        threshold = metric.threshold(Credit(graded, credit.answering[others], credit.abstaining[others]))
+        earned.append(credit.at(threshold)[~others])
+    return np.concatenate(earned)
+
+
+def _part_numbers(parts: list[Questions]) -> np.ndarray:
+    return np.repeat(np.arange(len(parts)), [len(part) for part in parts])
 
 
 def _caveats(study: Study, space: Space, test: Questions, groups: np.ndarray, chosen: Sequence[Trial]) -> Caveats:

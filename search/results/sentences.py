@@ -29,6 +29,10 @@ def trial_text(trial: Trial) -> str:
     """What sets a trial apart: its searched settings, or its role."""
     if trial.role == "rerun":
         return f"trial {trial.rerun_of} again, with seed {trial.settings.get('seed')}"
+    if trial.fold:
+        return f"trial {trial.rerun_of} again, scored on fold {trial.fold.number + 1} of {trial.fold.of}"
+    if trial.role == "untouched":
+        return f"the untouched {trial.settings['encoder']}"
     return "the span model that others start from" if trial.role == "span_model" else params_text(trial.params)
 
 
@@ -46,6 +50,7 @@ def verdict_lines(verdict: Verdict) -> list[str]:
         *_free_lines(verdict),
         *_start_lines(verdict),
         *_runner_up_lines(verdict),
+        *_fold_lines(verdict),
         *_caveat_lines(verdict.caveats),
     ]
     trials = f"{verdict.trials} {'trial' if verdict.trials == 1 else 'trials'}"
@@ -59,10 +64,8 @@ def verdict_lines(verdict: Verdict) -> list[str]:
 def _test_lines(verdict: Verdict) -> list[str]:
     test, caveats, lines = verdict.test, verdict.caveats, []
     if verdict.untrained:
-        lines.append(
-            f"It is {verdict.untrained} untrained, with only its threshold tuned: "
-            + ("training gained nothing on the dev questions." if verdict.trials > 1 else "nothing was trained.")
-        )
+        finding = "Training gained nothing" if verdict.trained_finalists else "No trained model was finished"
+        lines.append(f"It is {verdict.untrained} untrained, with only its threshold tuned. {finding}.")
     source = f" from {_groups(caveats.groups, caveats.group_name)}" if caveats.groups else ""
     lines.append(
         f"Test F1 {_interval(verdict.test_f1)}, exact match {test['exact']:.1f}, "
@@ -126,7 +129,7 @@ def _runner_up_lines(verdict: Verdict) -> list[str]:
 
 def _finding(lead: Lead, seeds: int | None = None) -> str:
     """What a lead shows of the two models and, if both were rerun, of their recipes."""
-    worse = "The winner's model is the worse one on test, though it was ahead on dev"
+    worse = "On test the winner is the worse one, though it was ahead when it was picked"
     recipes, counted = lead.recipes, f"{seeds} seeds each" if seeds else "their seeds"
     if recipes and recipes.excludes_zero:
         finding = "they can be told apart" if recipes.low > 0 else "the winner's is worse"
@@ -139,6 +142,26 @@ def _finding(lead: Lead, seeds: int | None = None) -> str:
     if lead.low > 0:
         return "The winner is the better model, but that may be its seed and not its settings."
     return "They cannot be told apart."
+
+
+def _fold_lines(verdict: Verdict) -> list[str]:
+    found, second = verdict.on_folds, verdict.over_runner_up
+    if found is None:
+        unfinished = f"The {verdict.folds} folds ran out of time or failed, so there is no score on all the questions."
+        return [unfinished] if verdict.folds else []
+    lines = [
+        f"On all {found.questions:,} questions ({verdict.folds} folds, and test), its recipe scores "
+        f"{_interval(found.score)}. That may be a little high, since all but the test questions helped to choose it."
+    ]
+    if second and (lead := found.over_runner_up):
+        finding = "they cannot be told apart"
+        if lead.excludes_zero:
+            finding = "they can be told apart" if lead.low > 0 else "the winner's is worse"
+        lines.append(f"There it leads the recipe of trial {second.trial} by {_interval(lead, '+')}: {finding}.")
+    if found.over_alternative:
+        gain = _interval(found.over_alternative, "+")
+        lines.append(f"Its gain there over {_alternative(verdict.alternatives[0])} is {gain}.")
+    return [*lines, f"The model handed back is trial {verdict.winner} itself. The folds' models are not kept."]
 
 
 def _caveat_lines(caveats: Caveats) -> list[str]:

@@ -102,11 +102,12 @@ def _entry(trial: Trial) -> dict[str, Any]:
         "rungs": [result.as_dict() for result in trial.results],
         "error": trial.error,
     }
-    return entry if trial.role == "search" else entry | {"role": trial.role, "rerun_of": trial.rerun_of}
+    role = {"role": trial.role, "rerun_of": trial.rerun_of} | ({"fold": trial.fold.number + 1} if trial.fold else {})
+    return entry if trial.role == "search" else entry | role
 
 
 def trial_rows(study: Study) -> list[dict[str, Any]]:
-    """One flat row for each trial, best first, and then the reruns and span models."""
+    """One flat row for each trial, best first, and then those that only support the search."""
     keys = dict.fromkeys(key for trial in study.trials for key in trial.params)
     return [
         {"number": t.number, "state": t.state, "role": t.role, "rerun_of": t.rerun_of, "trained": t.done}

@@ -23,6 +23,7 @@ class Options:
     checkpoint_seconds: float = 300.0
     scheduler: str = "asha"
     metric: str = "f1"
+    folds: int | None = None
     callbacks: list[str] = field(default_factory=list)
     # For a sampler or a scheduler that was given as an object: the arguments that make its like again.
     arguments: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -63,6 +64,8 @@ class Manifest:
     official: bool = False  # whether the data is the papers'
     earlier: list[dict[str, Any]] = field(default_factory=list)  # another search's settings, best first
     fit: Fit | None = None  # only for `auto`
+    # The least difference, in points, that the "dev" and the "test" questions, and "all" of them, tell from chance.
+    detectable: dict[str, float] = field(default_factory=dict)
     format: int = FORMAT
 
     @classmethod

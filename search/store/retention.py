@@ -37,13 +37,14 @@ class Retention(Callback):
     def _discard_models(self) -> None:
         for number in self._unwanted_models() - self._discarded:
             self.storage.delete(trial_path(number, MODEL))
-            self.storage.delete(spans_path(number, "dev"))
+            if self.study.trials[number].role != "fold":  # A fold's answers go into the verdict.
+                self.storage.delete(spans_path(number, "dev"))
             self._discarded.add(number)
 
     def _unwanted_models(self) -> set[int]:
-        """Those of reruns, and of finalists that can no longer be among the best. A list of recipes keeps all."""
+        """Those of reruns and folds, and of finalists that can no longer lead. A list of recipes keeps all."""
         trials = self.study.trials
-        reruns = [trial for trial in trials if trial.role == "rerun" and trial.state == "completed"]
+        reruns = [trial for trial in trials if trial.role in ("rerun", "fold") and trial.state == "completed"]
         beaten = [] if self.study.folder.manifest.space.listed else outclassed(trials)
         wanted = {trial.number for trial in compared(trials)} | {trial.rerun_of for trial in trials}
         wanted |= self.study.facts.tests.keys() | {trial.number for trial in trials if trial.start_name}

@@ -114,7 +114,7 @@ class RunFolder:
     @contextmanager
     def own_code(self) -> Iterator[None]:
         """Meanwhile, the user's code is imported from the folder's copies, which every machine can reach."""
-        from qa_models.recipes.families import using_copies
+        from qa_models.recipes.imports import using_copies
 
         code = {path: source for path, source in self.manifest.sources.items() if source.is_code}
         with using_copies({path: self._located(path, source) for path, source in code.items()}):

@@ -19,7 +19,7 @@ from search.strategy.objective import Objective
 from search.strategy.plan import Plan
 from search.strategy.ranking import standings
 from search.strategy.sampler import Proposal
-from search.strategy.trials import MemoryRetry, Trial
+from search.strategy.trials import Fold, MemoryRetry, Trial
 
 NAME = "qasearch"
 STUDY_ID = 0  # A journal holds one study.
@@ -125,7 +125,7 @@ class Study(Record):
 
 
 def _optuna_outcome(trial: Trial) -> tuple[TrialState, float | None]:
-    """Only a finalist is COMPLETE. A rerun or a span model cannot win, so it must never be Optuna's best."""
+    """Only a finalist is COMPLETE. The other roles cannot win, so they must never be Optuna's best."""
     if not trial.ended:
         return TrialState.RUNNING, None
     if trial.state == "failed":
@@ -149,6 +149,7 @@ def _read_trial(frozen: FrozenTrial, objective: Objective) -> Trial:
     if isinstance(retry, int):  # Format 1 counts the steps taken: a whole GPU, and then each halving.
         retry = {"alone": retry > 0, "shrink": 2 ** max(retry - 1, 0)}
     progress["out_of_memory"] = MemoryRetry(**retry)
+    progress["fold"] = Fold(*progress["fold"]) if progress.get("fold") else None
     return Trial(frozen.number, **{key: saved[key] for key in _FIXED}, **progress, results=results)
 
 

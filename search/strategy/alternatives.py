@@ -4,9 +4,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from qa_models.recipes.validation import make_recipe
 from search.strategy.trials import Settings, Trial
 
 Kind = Literal["checkpoint", "passage", "nothing"]
+
+# The winner's settings that its untouched checkpoint shares, so that both read the same windows of the same questions.
+_SHARED = (
+    "max_length",
+    "stride",
+    "max_question_tokens",
+    "max_answer_tokens",
+    "max_train_questions",
+    "max_dev_questions",
+)
 
 
 @dataclass(frozen=True)
@@ -28,6 +39,14 @@ def checkpoint_of(settings: Settings) -> str | None:
 def is_untrained(trial: Trial) -> bool:
     """Whether it only tunes the threshold of its checkpoint."""
     return trial.settings.get("epochs") == 0
+
+
+def untouched_settings(winner: Settings) -> Settings:
+    """The recipe that scores the winner's checkpoint as it was, with its threshold tuned."""
+    own = {"model": "transformer", "encoder": checkpoint_of(winner), "epochs": 0}
+    return make_recipe(
+        own | {key: winner[key] for key in _SHARED if key in winner}, "the untouched checkpoint"
+    ).settings()
 
 
 def untouched(winner: Trial, trials: Sequence[Trial]) -> Trial | None:

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from search.strategy.ladder import MARGIN, Costs, Ladder
-from search.strategy.plan import ETA, Plan
+from search.strategy.plan import CONFIRMED, ETA, Plan
 from search.strategy.scheduler import Left, Promote, Scheduler, Start
 from search.strategy.trials import Trial
 
@@ -104,8 +104,7 @@ class _Budget:
         return MARGIN * work.compute <= self.compute and MARGIN * max(work.clock, self.costs.new_trial) <= self.seconds
 
     def fits_a_whole_trial(self) -> bool:
-        trainings = 2 if self.ladder.reruns_due else 1  # The reruns come after it.
-        return MARGIN * self.costs.new_trial * trainings <= self.for_one_job
+        return MARGIN * self.costs.new_trial <= self._before_reruns()
 
     def first_affordable(self, candidates: Iterator[Trial]) -> Promote | None:
         """A trial goes on only if it could be finished, and never at the cost of having no finalist."""
@@ -126,7 +125,11 @@ class _Budget:
 
     def _spare(self) -> float:
         """Seconds for one more job. Once there are enough finalists, the reruns' time is set aside."""
-        if self.ladder.entered[self.top] < self.ladder.plan.finalists:
-            return self.for_one_job
-        reruns, each = self.ladder.reruns_due, MARGIN * self.costs.leader
+        plan = self.ladder.plan
+        enough = CONFIRMED if plan.folds else plan.finalists  # Folds were asked for, so they go before more finalists.
+        return self.for_one_job if self.ladder.entered[self.top] < enough else self._before_reruns()
+
+    def _before_reruns(self) -> float:
+        """All of them are set aside even after some were run, since more training may bring new leaders."""
+        reruns, each = self.ladder.plan.reruns, MARGIN * self.costs.rerun
         return min(self.compute - each * reruns, self.seconds - each * math.ceil(reruns / self.costs.workers))

@@ -1,14 +1,14 @@
 """What a search still does when its scheduler has nothing more: make sure of a finalist, and confirm the best."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from search.strategy.alternatives import is_untrained
+from search.strategy.alternatives import checkpoint_of, is_untrained, untouched
 from search.strategy.ladder import Costs, Ladder
 from search.strategy.plan import CONFIRMED, Plan
-from search.strategy.ranking import rank_finalists, reruns_of
+from search.strategy.ranking import finalist_order, rank_finalists, reruns_of
 from search.strategy.scheduler import Left, Promote
-from search.strategy.trials import Trial
+from search.strategy.trials import Fold, Settings, Trial
 
 LATENESS = 1.5  # Of trials that would all end late, a better one may take this many times as long as the quickest.
 
@@ -20,20 +20,50 @@ class Rerun:
     trial: Trial
 
 
-def close(trials: Sequence[Trial], plan: Plan, left: Left) -> Promote | Rerun | None:
-    ladder = Ladder(trials, plan)
-    if ladder.running:
+@dataclass(frozen=True)
+class CrossValidate:
+    """Train a finalist's recipe without one fold, and score it there."""
+
+    trial: Trial
+    fold: Fold
+
+
+def close(trials: Sequence[Trial], plan: Plan, left: Left) -> Promote | Rerun | CrossValidate | None:
+    if any(trial.role == "search" and trial.state == "running" for trial in trials):
         return None
-    if not ladder.entered[plan.top]:
-        return _last_resort(ladder, left)
-    return _rerun(ladder, trials, left)
+    ladder = Ladder(trials, plan)
+    if not ladder.entered[plan.top] and (promotion := _last_resort(ladder, trials, left)):
+        return promotion
+    return _next_fold(trials, plan, left) or _rerun(ladder, trials, left)
 
 
-def _last_resort(ladder: Ladder, left: Left) -> Promote | None:
+def lacks_untouched(trials: Sequence[Trial], trained_checkpoints: Collection[str]) -> Trial | None:
+    """The winner, if it started from a model that can answer, and that has yet to be scored as it was."""
+    winner = next(iter(finalist_order(trials)), None)
+    if winner is None or is_untrained(winner) or untouched(winner, trials):
+        return None
+    attempted = {checkpoint_of(trial.settings) for trial in trials if trial.role == "untouched"}
+    return winner if checkpoint_of(winner.settings) in set(trained_checkpoints) - attempted else None
+
+
+def _next_fold(trials: Sequence[Trial], plan: Plan, left: Left) -> CrossValidate | None:
+    """For the leaders, and for the checkpoint that the winner is measured against. One cut short is begun again."""
+    leaders = finalist_order(trials)[:CONFIRMED] if plan.folds else []
+    begun = {(trial.rerun_of, trial.fold) for trial in trials if trial.state != "stopped"}
+    for trial in filter(None, [*leaders, *(untouched(winner, trials) for winner in leaders[:1])]):
+        fits = left.seconds is None or is_untrained(trial) or plan.fold_cost * trial.cost <= left.seconds
+        for fold in (Fold(number, plan.folds) for number in range(plan.folds)):
+            if (trial.number, fold) not in begun:
+                return CrossValidate(trial, fold) if fits else None
+    return None
+
+
+def _last_resort(ladder: Ladder, trials: Sequence[Trial], left: Left) -> Promote | None:
     """A late finalist is better than none."""
     paused = ladder.all_paused()
     if paused and left.seconds is not None:
-        bearable = max(left.seconds, LATENESS * min(trial.seconds_to(1) for trial in paused))
+        has_finalist = any(trial.is_finalist for trial in trials)  # an untrained one
+        bearable = max(left.seconds, 0 if has_finalist else LATENESS * min(trial.seconds_to(1) for trial in paused))
         paused = [trial for trial in paused if trial.seconds_to(1) <= bearable]
     return Promote(paused[0]) if paused else None
 
@@ -57,3 +87,20 @@ def _rerun(ladder: Ladder, trials: Sequence[Trial], left: Left) -> Rerun | None:
 def seed_count(finalist: Trial, trials: Sequence[Trial]) -> int:
     """The seeds that it has been given, its first included."""
     return 1 + len(reruns_of(finalist, trials))
+
+
+def rerun_trial(finalist: Trial, trials: Sequence[Trial], plan: Plan) -> Trial:
+    """The next trial: this finalist's recipe with its next seed."""
+    settings = _reseeded(finalist.settings, seed_count(finalist, trials))
+    return Trial(len(trials), finalist.params, settings, "rerun", finalist.number, finalist.needs, target=plan.top)
+
+
+def fold_trial(finalist: Trial, fold: Fold, trials: Sequence[Trial], plan: Plan) -> Trial:
+    """The next trial: this finalist's recipe with a seed of the fold's own, to be scored on all of that fold."""
+    settings = finalist.settings if is_untrained(finalist) else _reseeded(finalist.settings, 1 + fold.number)
+    settings = {key: value for key, value in settings.items() if key != "max_dev_questions"}
+    return Trial(len(trials), finalist.params, settings, "fold", finalist.number, target=plan.top, fold=fold)
+
+
+def _reseeded(settings: Settings, step: int) -> Settings:
+    return settings | {"seed": (settings["seed"] + step) % 2**32}

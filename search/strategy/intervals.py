@@ -66,6 +66,11 @@ def over_seeds(lead: Interval, by_seed: Sequence[Sequence[float]]) -> Interval:
     return Interval(value, value - below, value + above)
 
 
+def widest(*intervals: Interval) -> Interval:
+    """Of one value, by several ways of grouping its questions."""
+    return Interval(intervals[0].value, min(one.low for one in intervals), max(one.high for one in intervals))
+
+
 def detectable(groups: np.ndarray) -> float:
     """A forecast of the least difference between two models, in points, that these questions tell from chance."""
     sizes = _sizes(groups)

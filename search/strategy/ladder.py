@@ -3,9 +3,11 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from statistics import fmean
 
-from search.strategy.plan import CONFIRMED, ETA, Plan
+from search.strategy.alternatives import is_untrained
+from search.strategy.plan import ETA, Plan
 from search.strategy.ranking import rung_order
 from search.strategy.scheduler import Left
 from search.strategy.trials import Trial
@@ -14,9 +16,11 @@ MARGIN = 1.05  # on measured costs
 
 
 class Ladder:
+    """Untrained trials are not on it: they go straight to the end, and cost next to nothing."""
+
     def __init__(self, trials: Sequence[Trial], plan: Plan) -> None:
         self.plan = plan
-        self.trials = [trial for trial in trials if trial.role == "search"]
+        self.trials = [trial for trial in trials if trial.role == "search" and not is_untrained(trial)]
         self.running = [trial for trial in self.trials if trial.state == "running"]
         self.ranked = [rung_order(self.trials, rung) for rung in range(plan.top + 1)]
         # For each rung: the sound trials that have reached it, or are on their way.
@@ -24,7 +28,7 @@ class Ladder:
             sum(not trial.bad for trial in ranked) + sum(len(t.results) <= rung <= t.target for t in self.running)
             for rung, ranked in enumerate(self.ranked)
         ]
-        self.reruns_due = max(0, CONFIRMED * (plan.seeds - 1) - sum(trial.role == "rerun" for trial in trials))
+        self.reruns_due = _reruns_due(trials, plan)
 
     def paused(self, rung: int, among_best: int | None = None) -> list[Trial]:
         """The trials that wait at a rung, best first; only from among its best, if a number of those is given."""
@@ -46,6 +50,12 @@ class Ladder:
         return quotas
 
 
+def _reruns_due(trials: Sequence[Trial], plan: Plan) -> int:
+    """Those from before the newest trial may have gone to former leaders."""
+    since = list(takewhile(lambda trial: trial.role != "search", reversed(trials)))
+    return max(0, plan.reruns - sum(trial.role in ("rerun", "fold") for trial in since))
+
+
 @dataclass(frozen=True)
 class Work:
     compute: float  # seconds, summed over the workers
@@ -63,10 +73,13 @@ class Costs:
         # What will be promoted resembles the leaders, which may cost more than the average trial.
         leaders = ladder.ranked[0][: max(2, len(ladder.ranked[0]) // ETA**2)]
         self.leader = fmean(trial.cost + trial.closing for trial in leaders) if leaders else self.new_trial
+        self.rerun = self.leader * max(1, self.plan.fold_cost)
         self.under_way = sum(self.price(trial, trial.target) for trial in trials if trial.state == "running")
 
     def price(self, trial: Trial, rung: int) -> float:
         """Of taking a trial from where it is to a rung."""
+        if is_untrained(trial):
+            return MARGIN * trial.closing
         share = self.plan.rungs[rung]
         return MARGIN * (trial.seconds_to(share) if trial.cost else share * self.new_trial)
 
@@ -74,7 +87,8 @@ class Costs:
         """The work of filling every rung's quota with this many more trials, and of the reruns."""
         rungs, entered = self.plan.rungs, self.ladder.entered
         quotas = self.ladder.quotas(entered[0] + new_trials)
-        stages = [(new_trials, rungs[0] * self.new_trial), (self.ladder.reruns_due, self.leader)]
+        reruns = self.plan.reruns if new_trials else self.ladder.reruns_due  # New trials may bring new leaders.
+        stages = [(new_trials, rungs[0] * self.new_trial), (reruns, self.rerun)]
         for rung in range(1, len(rungs)):
             stages.append((max(quotas[rung] - entered[rung], 0), (rungs[rung] - rungs[rung - 1]) * self.leader))
         return Work(

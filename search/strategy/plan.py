@@ -31,6 +31,13 @@ class Plan:
     scored: list[int | None]  # dev questions scored at each rung; None is all of them
     finalists: int  # the fewest trials that are trained to the end
     seeds: int  # for each confirmed finalist, its first included
+    folds: int = 0  # on which each confirmed finalist is judged
+    fold_cost: float = 1.0  # of training for one fold, in full trainings
+
+    @property
+    def reruns(self) -> int:
+        """The further trainings of both leaders, for seeds and folds."""
+        return CONFIRMED * (self.seeds - 1 + self.folds)
 
     @property
     def top(self) -> int:
@@ -49,9 +56,7 @@ def make_plan(size: Size) -> Plan:
     trained = [size.questions * (end - start) for start, end in pairwise([0, *rungs[:-1]])]
     scored = [max(MIN_SCORED_QUESTIONS, round(SCORED_PER_TRAINED * questions)) for questions in trained]
 
-    by_trials = None if size.trials is None else size.trials * cost_per_trial(rungs)
-    worth = min(limit for limit in (size.trainings, by_trials) if limit is not None)
-    seeds = size.seeds or _seeds(worth, size.end_to_end)
+    worth, seeds = _worth(size, rungs), seeds_for(size, rungs)
     # The last third of training still reorders the leaders, so a good part of the budget goes to finishing several.
     tight = size.trainings is not None and size.trainings < 4 and seeds == 1
     return Plan(rungs, [*scored, None], finalists=1 if tight else max(2, round(worth / 3)), seeds=seeds)
@@ -68,9 +73,18 @@ def _halvings(size: Size) -> int:
     return halvings
 
 
-def _seeds(worth: float, end_to_end: float | None) -> int:
+def _worth(size: Size, rungs: list[float]) -> float:
+    """In full trainings, by the tighter limit."""
+    by_trials = None if size.trials is None else size.trials * cost_per_trial(rungs)
+    return min(limit for limit in (size.trainings, by_trials) if limit is not None)
+
+
+def seeds_for(size: Size, rungs: list[float]) -> int:
     """Reruns come after the finalists, so they need time on the clock as well as compute."""
-    if worth < 12 or (end_to_end is not None and end_to_end < 5):
+    if size.seeds:
+        return size.seeds
+    worth = _worth(size, rungs)
+    if worth < 12 or (size.end_to_end is not None and size.end_to_end < 5):
         return 1
     return 2 if worth < 24 else 3
 

@@ -67,9 +67,23 @@ def outclassed(trials: Sequence[Trial]) -> list[Trial]:
 
 
 def finalist_order(trials: Sequence[Trial]) -> list[Trial]:
-    """The finalists, the winner first. Their first seeds pick the leaders, and all their seeds order those."""
+    """The finalists, the winner first. Their first seeds pick the leaders, and folds or all seeds order those."""
     finalists = rank_finalists(trials)
-    return rank_finalists(finalists[:CONFIRMED], trials) + finalists[CONFIRMED:]
+    leaders = rank_finalists(finalists[:CONFIRMED], trials)
+    by_fold = {leader.number: folds_of(leader, trials) for leader in leaders}
+    if all(by_fold.values()):
+        leaders.sort(key=lambda leader: -_over_folds(by_fold[leader.number]))
+    return leaders + finalists[CONFIRMED:]
+
+
+def folds_of(finalist: Trial, trials: Sequence[Trial]) -> list[Trial]:
+    """Its trial for each fold, in their order; or none, unless every one is finished."""
+    own = {t.fold: t for t in trials if t.fold and t.rerun_of == finalist.number and t.state == "completed"}
+    return [own[fold] for fold in sorted(own)] if all(fold.of == len(own) for fold in own) else []
+
+
+def _over_folds(folds: Sequence[Trial]) -> float:
+    return fmean([trial.last.deciding_score for trial in folds], [trial.last.scores["total"] for trial in folds])
 
 
 def standings(trials: Sequence[Trial]) -> list[Trial]:
@@ -87,4 +101,6 @@ def compared(trials: Sequence[Trial]) -> list[Trial]:
 
 
 def first_start(finalists: Sequence[Trial]) -> Trial | None:
-    return min((trial for trial in finalists if trial.start_name), key=lambda trial: trial.number, default=None)
+    """An untrained one is no recipe to improve on, but a free alternative."""
+    starts = (trial for trial in finalists if trial.start_name and not is_untrained(trial))
+    return min(starts, key=lambda trial: trial.number, default=None)

@@ -2,10 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 State = Literal["running", "paused", "stopped", "completed", "diverged", "failed"]
-Role = Literal["search", "rerun", "span_model"]
+Role = Literal[
+    "search",
+    "rerun",  # a leader's recipe with another seed
+    "fold",  # a leader's recipe, trained without one fold of the data and scored on it
+    "span_model",  # what other trials start from
+    "untouched",  # the winner's checkpoint, untrained, to measure the winner against
+]
 Settings = dict[str, Any]  # a recipe's values, by name
 
 
@@ -40,6 +46,13 @@ class MemoryRetry:
     shrink: int = 1  # Its batches are split into this many times more micro-batches.
 
 
+class Fold(NamedTuple):
+    """One of the parts into which the training and dev questions are dealt."""
+
+    number: int  # from 0
+    of: int
+
+
 @dataclass
 class Trial:
     """One configuration, and how far it has come."""
@@ -63,6 +76,7 @@ class Trial:
     weights: int = 0
     out_of_memory: MemoryRetry = MemoryRetry()
     error: str | None = None
+    fold: Fold | None = None  # that it is scored on, in place of the dev questions
 
     @property
     def ended(self) -> bool:

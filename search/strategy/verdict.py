@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from search.strategy.alternatives import Alternative, Kind, checkpoint_of, is_untrained, untouched
-from search.strategy.intervals import Interval, difference_interval, over_seeds, score_interval
+from search.strategy.intervals import Interval, difference_interval, over_seeds, score_interval, widest
 from search.strategy.ranking import finalist_order, first_start, seed_results
 from search.strategy.trials import Settings, Trial
 
@@ -35,6 +35,16 @@ class Caveats:
 
 
 @dataclass(frozen=True)
+class FoldScores:
+    """The winner's recipe on all the questions, each answered by a model that was not trained on it."""
+
+    questions: int
+    score: Interval
+    over_runner_up: Interval | None
+    over_alternative: Interval | None
+
+
+@dataclass(frozen=True)
 class Verdict:
     """As `verdict.json` holds it. Differences are in the search's metric. Format 1 lacks the fields with defaults."""
 
@@ -59,8 +69,11 @@ class Verdict:
     metric: str = "f1"
     test_metric: Interval | None = None  # if the metric is not F1
     untrained: str | None = None  # the checkpoint that the winner is, if it was not trained
+    trained_finalists: int | None = None
     alternatives: list[Alternative] = field(default_factory=list)  # the best on dev first
     over_alternative: Interval | None = None  # over the first of those
+    folds: int = 0  # that were asked for
+    on_folds: FoldScores | None = None  # if they were all finished
     caveats: Caveats = field(default_factory=Caveats)
 
     def as_dict(self) -> dict[str, Any]:
@@ -90,6 +103,14 @@ class Earnings:
 
 
 @dataclass(frozen=True)
+class FoldEarnings:
+    """For the questions of every fold, and then those of test, which the finalists' own models answered."""
+
+    earnings: Earnings
+    parts: np.ndarray  # the number of each question's fold; test is one more
+
+
+@dataclass(frozen=True)
 class Evidence:
     """All that the verdict rests on, besides the trials."""
 
@@ -97,6 +118,8 @@ class Evidence:
     winner_f1: np.ndarray  # on each test question
     winner_scores: dict[str, float]  # on test
     passage_on_dev: float  # what returning the whole passage scores there
+    folds: int = 0
+    on_folds: FoldEarnings | None = None
     caveats: Caveats = field(default_factory=Caveats)
 
 
@@ -132,9 +155,29 @@ def judge(
         metric=metric,
         test_metric=None if metric == "f1" else score_interval(earned, test.groups),
         untrained=checkpoint_of(winner.settings) if is_untrained(winner) else None,
+        trained_finalists=sum(not is_untrained(trial) for trial in finalists),
         alternatives=alternatives,
         over_alternative=difference_interval(earned, best_free, test.groups),
+        folds=evidence.folds,
+        on_folds=_fold_scores(evidence.on_folds, winner, runner_up, alternatives[0]) if evidence.on_folds else None,
         caveats=evidence.caveats,
+    )
+
+
+def _fold_scores(folds: FoldEarnings, winner: Trial, runner_up: Trial | None, free: Alternative) -> FoldScores:
+    """A fold's questions share a model and its seed, so they go together much as an article's do."""
+    found = folds.earnings
+    earned, groupings = found.by_trial[winner.number], (found.groups, folds.parts)
+
+    def lead_over(other: np.ndarray) -> Interval:
+        return widest(*(difference_interval(earned, other, groups) for groups in groupings))
+
+    has_free = free.trial is None or free.trial in found.by_trial
+    return FoldScores(
+        questions=len(earned),
+        score=widest(*(score_interval(earned, groups) for groups in groupings)),
+        over_runner_up=lead_over(found.by_trial[runner_up.number]) if runner_up else None,
+        over_alternative=lead_over(found.of(free.kind, free.trial)) if has_free else None,
     )
 
 
