@@ -5,13 +5,15 @@ import time
 
 from search.cli.console import say
 from search.cli.tables import show_table, table, trials_table
+from search.results import commands
 from search.results.papers import papers_table
-from search.results.sentences import next_commands, params_text, verdict_lines
+from search.results.sentences import params_text, verdict_lines
 from search.results.status import Status, folder_status
 from search.store.run_folder import REPORT, RunFolder
 from search.strategy.durations import show_duration
 from search.strategy.objective import RUNG_SCORE
 from search.strategy.ranking import standings
+from search.strategy.verdict import Verdict
 
 SHOWN_FAILURES = 5
 
@@ -32,7 +34,7 @@ def show_search(folder: RunFolder, typed: str, most: int | None = None) -> None:
     _show_troubles(status)
     if status.verdict:
         say("\n".join(verdict_lines(status.verdict)))
-        say(f"\nThe report is {typed}/{REPORT}. Next:\n  " + "\n  ".join(next_commands(typed, status.verdict)))
+        _show_next_steps(folder, typed, status.verdict)
         return
     if best := status.best:
         say(f"Best so far: trial {best.number}  {params_text(best.params)}")
@@ -40,6 +42,16 @@ def show_search(folder: RunFolder, typed: str, most: int | None = None) -> None:
         say(f"It stopped because {status.error}")
     if status.state != "running":
         say(f"Continue it with: qasearch resume {shlex.quote(typed)}")
+
+
+def _show_next_steps(folder: RunFolder, typed: str, verdict: Verdict) -> None:
+    say(f"\nThe report is {typed}/{REPORT}. Next:\n  " + "\n  ".join(commands.next_commands(typed, verdict)))
+    if folder.storage.files(commands.next_space_name(verdict)):
+        copy = ", where DIR is a local copy of this folder" if folder.storage.remote else ""
+        say(f"To search on among the values that did well{copy}:")
+        say(f"  {commands.next_search_command(typed, folder.manifest, verdict)}")
+    say(f"For the curves, start TensorBoard and open {commands.TENSORBOARD_LINK}")
+    say(f"  {commands.tensorboard_command(typed)}")
 
 
 def _show_trials(status: Status, most: int | None) -> None:
@@ -68,5 +80,7 @@ def show_launched(job: str, folder: str, cluster: str) -> None:
     say(f"The search is running as the Ray job {job}, and no longer needs this machine. Next:")
     say(f"  qasearch status {where}\n  qasearch report {where}\n  qasearch fetch {where} --out winner")
     if "://" not in cluster:
-        say("  " + shlex.join(["ray", "exec", cluster, "-p", "6006", shlex.join(["tensorboard", "--logdir", folder])]))
         say("  " + shlex.join(["ray", "exec", cluster, f"ray job stop {job}"]))
+        say(f"For the curves, start TensorBoard and open {commands.TENSORBOARD_LINK}")
+        forwarded = ["ray", "exec", cluster, "-p", commands.TENSORBOARD_PORT, commands.tensorboard_command(folder)]
+        say(f"  {shlex.join(forwarded)}")

@@ -25,6 +25,8 @@ def papers_table(manifest: Manifest, trials: Sequence[Trial]) -> PapersTable | N
         if trial.role == "search":
             theirs = published[trial.params["recipe"]] or {}
             ours = {name: f"{value:.1f}" for name, value in trial.metrics.items()}
+            # Version 1 has only the plain names, and there they are untuned.
+            ours |= {name: ours[f"untuned_{name}"] for name in COLUMNS if f"untuned_{name}" in ours}
             pairs = [
                 ours.get(name, trial.state) + (f" ({theirs[name]:.1f})" if name in theirs else "") for name in COLUMNS
             ]
