@@ -10,7 +10,6 @@ from search.api.arguments import ColumnNames, Data, NoAnswerTexts, PathLike, sho
 from search.store.run_folder import MANIFEST, MODEL, RunFolder
 
 if TYPE_CHECKING:
-    from qa_models.data.findings import Reading
     from qa_models.data.questions import Questions
     from qa_models.scoring.metrics import GradedAnswer
 
@@ -53,6 +52,7 @@ def compare(
     """
     from qa_models.data.columns import Hints
     from qa_models.data.reading import read_data
+    from qa_models.scoring.evaluation import predicted_texts
     from qa_models.scoring.metrics import Metric, load_metric
     from qa_models.scoring.rules import scoring_rule
     from search.results.comparison import compare_answers
@@ -64,7 +64,7 @@ def compare(
     for problem in reading.problems():
         log.warning(f"{reading.name}: {problem}")
     # Files go first, so that a faulty one is refused before a model has run.
-    from_files = [None if _is_model(side) else _read_answers(reading, side) for side in (a, b)]
+    from_files = [None if _is_model(side) else predicted_texts(reading, side) for side in (a, b)]
     first, second = (
         texts or _model_answers(reading.questions, str(side), device, trust_code)
         for side, texts in zip((a, b), from_files, strict=True)
@@ -78,12 +78,6 @@ def _is_model(side: object) -> bool:
         return False
     path = Path(side).expanduser()
     return path.is_dir() or not (path.exists() or path.suffix.lower() in PREDICTION_SUFFIXES)
-
-
-def _read_answers(reading: "Reading", predictions: Data) -> list[str]:
-    from qa_models.scoring.evaluation import _read
-
-    return _read(reading.questions, predictions, None, {*reading.merged, *reading.left_out}).texts
 
 
 def _model_answers(questions: "Questions", name: str, device: str | None, trust_code: bool) -> list[str]:

@@ -170,7 +170,7 @@ class Coordinator:
         facts.planned_for, facts.trained_checkpoints = self.brief.limits, self.preparation.trained_checkpoints
         facts.cost, facts.checked = self.preparation.cost, True
         self.record.save_facts()
-        log.info(announce(facts.plan, size, facts.cost, self.workers, self.brief.detectable))
+        log.info(announce(facts.plan, size, facts.cost, self.workers, self.brief))
 
     def _extend_plan(self) -> None:
         facts, cost = self.record.facts, Costs(Ladder(self.trials, self.plan), self.trials, self.left()).new_trial

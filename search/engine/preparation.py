@@ -128,14 +128,15 @@ def extended_plan(plan: Plan, brief: Brief, cost: float, workers: int, elapsed: 
     return replace(plan, seeds=max(plan.seeds, seeds_for(size, plan.rungs)))
 
 
-def announce(plan: Plan, size: Size, cost: float, workers: int, detectable: Mapping[str, float]) -> str:
+def announce(plan: Plan, size: Size, cost: float, workers: int, brief: Brief) -> str:
     """The plan in words."""
     lines, count, about = [], size.trials, ""
     if size.trainings is not None:
         worth = f"{size.trainings:.1f}{', besides the folds' if plan.folds else ''}"
-        lines.append(f"One full training takes about {show_duration(cost)}, so the budget is worth {worth}.")
+        if brief.known_cost is None:  # or else whoever measured it has said so
+            lines.append(f"One full training takes about {show_duration(cost)}, so the budget is worth {worth}.")
         for_closing = plan.finalists * 2 / 3 + CONFIRMED * (plan.seeds - 1)
-        affordable = max(1, math.floor((size.trainings - for_closing) / cost_per_trial(plan.rungs)))
+        affordable = max(1, brief.sure_trials, math.floor((size.trainings - for_closing) / cost_per_trial(plan.rungs)))
         if size.trials is None or affordable < size.trials:
             count, about = affordable, "about "
     amount = "trials" if count is None else f"{about}{count} {'trial' if count == 1 else 'trials'}"
@@ -147,7 +148,7 @@ def announce(plan: Plan, size: Size, cost: float, workers: int, detectable: Mapp
         lines.append(f"The best {CONFIRMED} are then trained with {plan.seeds} seeds each.")
     if plan.folds:
         lines.append(f"The best {CONFIRMED} are then judged on {plan.folds} folds, which takes a training for each.")
-    return " ".join(lines + _what_can_be_detected(detectable))
+    return " ".join(lines + _what_can_be_detected(brief.detectable))
 
 
 def _what_can_be_detected(points: Mapping[str, float]) -> list[str]:

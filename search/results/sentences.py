@@ -12,6 +12,7 @@ from search.strategy.trials import Trial
 from search.strategy.verdict import Caveats, Lead, Verdict
 
 NAMED_OPTIONS = 8  # of those that were never tried
+_NO_GAIN = "Training gained nothing that these questions can show."
 
 
 def value_text(value: Any) -> str:
@@ -64,8 +65,8 @@ def verdict_lines(verdict: Verdict) -> list[str]:
 def _test_lines(verdict: Verdict) -> list[str]:
     test, caveats, lines = verdict.test, verdict.caveats, []
     if verdict.untrained:
-        finding = "Training gained nothing" if verdict.trained_finalists else "No trained model was finished"
-        lines.append(f"It is {verdict.untrained} untrained, with only its threshold tuned. {finding}.")
+        finding = _NO_GAIN if verdict.trained_finalists else "No training was finished, so none has been judged."
+        lines.append(f"It is {verdict.untrained} untrained, with only its threshold tuned. {finding}")
     source = f" from {_groups(caveats.groups, caveats.group_name)}" if caveats.groups else ""
     lines.append(
         f"Test F1 {_interval(verdict.test_f1)}, exact match {test['exact']:.1f}, "
@@ -91,7 +92,7 @@ def _free_lines(verdict: Verdict) -> list[str]:
         opening = f"The best that needs no training is {_alternative(best)}, which scores {best.test:.1f} ({rest})."
     else:
         opening = f"Answering nothing scores {verdict.test[Objective(verdict.metric).floor_score]:.1f}."
-    amount, in_vain = _interval(gain, "+"), "" if verdict.untrained else " Training gained nothing."
+    amount, in_vain = _interval(gain, "+"), "" if verdict.untrained else f" {_NO_GAIN}"
     if gain.low > 0:
         return [f"{opening} The winner gains {amount}."]
     if gain.value > 0:
@@ -111,7 +112,8 @@ def _alternative(alternative: Alternative) -> str:
 def _start_lines(verdict: Verdict) -> list[str]:
     start, second = verdict.over_start, verdict.over_runner_up
     if start is None:
-        return [f"The winner is the starting recipe {verdict.start_name}."] if verdict.start_name else []
+        is_start = verdict.start_name and not verdict.untrained
+        return [f"The winner is the starting recipe {verdict.start_name}."] if is_start else []
     if second and second.trial == start.trial:
         return []
     return [f"Gain over the starting recipe {start.name}: {_interval(start, '+')}. {_finding(start)}"]
@@ -121,6 +123,8 @@ def _runner_up_lines(verdict: Verdict) -> list[str]:
     second = verdict.over_runner_up
     if second is None and verdict.trials == 1:
         return ["It was the only trial, so no settings were compared, and others may well be better."]
+    if second is None and verdict.untrained:
+        return []
     if second is None:
         return ["No other trial was trained to its end, so it was compared with no finished model."]
     name = f"trial {second.trial}" + (f" (the starting recipe {second.name})" if second.name else "")
@@ -157,7 +161,7 @@ def _fold_lines(verdict: Verdict) -> list[str]:
         finding = "they cannot be told apart"
         if lead.excludes_zero:
             finding = "they can be told apart" if lead.low > 0 else "the winner's is worse"
-        lines.append(f"There it leads the recipe of trial {second.trial} by {_interval(lead, '+')}: {finding}.")
+        lines.append(f"Its lead there over the recipe of trial {second.trial} is {_interval(lead, '+')}: {finding}.")
     if found.over_alternative:
         gain = _interval(found.over_alternative, "+")
         lines.append(f"Its gain there over {_alternative(verdict.alternatives[0])} is {gain}.")

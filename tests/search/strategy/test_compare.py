@@ -38,6 +38,13 @@ def test_a_metric_of_ones_own_sees_the_texts(files):
     assert found["a"]["value"] == 0 and found["difference"]["value"] == pytest.approx(found["a_better"])
 
 
+def test_a_search_on_s3_is_its_winner(toy, s3, files):
+    toy(out=s3.uri).run(trials=1)
+    winner = search.fetch(s3.uri, files[0].with_name("winner"))
+    found = search.compare(files[0], s3.uri, winner, trust_code=True)
+    assert found["a"] == found["b"] and found["a_better"] == found["b_better"] == 0
+
+
 def test_a_missing_file_is_not_taken_for_a_model(files):
     with pytest.raises(search.InputError, match=r"absent\.json"):
         search.compare(files[0], files[1], "absent.json")
