@@ -1,6 +1,5 @@
 """Trials and verdicts in words, shared by the terminal and the report."""
 
-import shlex
 from collections.abc import Mapping
 from typing import Any
 
@@ -88,8 +87,9 @@ def _free_lines(verdict: Verdict) -> list[str]:
     gain = verdict.over_alternative or verdict.over_abstaining
     if verdict.alternatives:
         best, *others = verdict.alternatives
+        name = _alternative(best)
         rest = ", ".join(f"{_alternative(other)} {other.test:.1f}" for other in others)
-        opening = f"The best that needs no training is {_alternative(best)}, which scores {best.test:.1f} ({rest})."
+        opening = f"Without training, {name} did best on dev; on test it scores {best.test:.1f} ({rest})."
     else:
         opening = f"Answering nothing scores {verdict.test[Objective(verdict.metric).floor_score]:.1f}."
     amount, in_vain = _interval(gain, "+"), "" if verdict.untrained else f" {_NO_GAIN}"
@@ -202,24 +202,3 @@ def _groups(count: int, name: str) -> str:
 
 def _interval(interval: Interval, sign: str = "") -> str:
     return f"{interval.value:{sign}.1f} (95% interval {interval.low:{sign}.1f} to {interval.high:{sign}.1f})"
-
-
-def retrain_command(folder: str, threads: int, metric: str) -> str:
-    """The command that trains a search's winner again, to the same result on the same kind of CPU."""
-    command = ["qasearch", "train", f"{folder}/best/recipe.yaml"]
-    for split in ("train", "dev", "test"):
-        command += [f"--{split}", f"{folder}/data/{split}.json"]
-    if metric != "f1":
-        command += ["--metric", metric]
-    return shlex.join([*command, "--threads", str(threads), "--out", "retrained"])
-
-
-def next_commands(folder: str, verdict: Verdict) -> list[str]:
-    local = "winner" if "://" in folder else f"{folder}/best"
-    commands = [["qasearch", "fetch", folder, "--out", local]] if "://" in folder else []
-    trust = ["--trust-code"] if verdict.own_code else []
-    commands.append(["qasearch", "predict", f"{local}/model", *trust, "--question", "...", "--context", "..."])
-    commands.append(["tensorboard", "--logdir", folder])
-    if not verdict.exhausted:
-        commands.append(["qasearch", "resume", folder, "--trials", str(2 * verdict.trials)])
-    return [shlex.join(command) for command in commands]

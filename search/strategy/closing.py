@@ -7,7 +7,7 @@ from search.strategy.alternatives import checkpoint_of, is_untrained, untouched
 from search.strategy.ladder import Costs, Ladder
 from search.strategy.plan import CONFIRMED, Plan
 from search.strategy.ranking import finalist_order, rank_finalists, reruns_of
-from search.strategy.scheduler import Left, Promote
+from search.strategy.scheduler import Left, Promote, Start
 from search.strategy.trials import Fold, Settings, Trial
 
 LATENESS = 1.5  # Of trials that would all end late, a better one may take this many times as long as the quickest.
@@ -28,7 +28,9 @@ class CrossValidate:
     fold: Fold
 
 
-def close(trials: Sequence[Trial], plan: Plan, left: Left) -> Promote | Rerun | CrossValidate | None:
+def close(trials: Sequence[Trial], plan: Plan, left: Left) -> Start | Promote | Rerun | CrossValidate | None:
+    if not trials:  # The budget was accepted, but what is set aside for the end leaves less than a training.
+        return Start()
     if any(trial.role == "search" and trial.state == "running" for trial in trials):
         return None
     ladder = Ladder(trials, plan)

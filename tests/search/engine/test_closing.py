@@ -80,6 +80,11 @@ def test_folds_are_finished_within_the_budget(workers, budget):
     assert 0.6 * budget < record.elapsed <= budget
 
 
+@pytest.mark.parametrize("budget", [107, 110, 113, 116])
+def test_a_budget_that_is_barely_enough_gives_a_finalist(budget):
+    assert len(finalist_order(simulate(budget=budget).trials)) == 1
+
+
 def test_a_budget_too_small_for_its_folds_is_refused():
     with pytest.raises(search.InputError, match="lower --folds"):
         simulate(budget=1000, folds=5, seeds=1)
