@@ -1,6 +1,6 @@
 """How often "What mattered" finds planted effects, and how often it claims absent ones.
 
-    python -m benchmarks.what_mattered [--searches 100] [--trials 12 30 100 300]
+    python -m benchmarks.what_mattered [--searches 50] [--trials 12 30 100 300]
 
 Each search runs the real coordinator, ASHA and TPE on made-up learning curves, over the demo's space.
 """
@@ -96,7 +96,7 @@ def rates(world: World, trials: int, searches: int) -> tuple[float | None, float
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--searches", type=int, default=100, help="for each cell, up to 30 trials; fewer for more")
+    parser.add_argument("--searches", type=int, default=50, help="for each cell, up to 30 trials; fewer for more")
     parser.add_argument("--trials", type=int, nargs="+", default=[12, 30, 100, 300])
     options = parser.parse_args()
     counts = {trials: min(options.searches, options.searches * 30 // trials) for trials in options.trials}

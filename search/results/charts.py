@@ -18,6 +18,7 @@ Figure = dict[str, Any]
 BLUE, ORANGE, GREY, RED, GREEN = "#3b82f6", "#ea8a0c", "#94a3b8", "#ef4444", "#10a674"  # for either theme
 GRID, CLEAR = "rgba(148, 163, 184, 0.25)", "rgba(0, 0, 0, 0)"
 PANEL = "rgba(148, 163, 184, 0.12)"
+PANEL_GAP = 0.16  # of the height that each panel has
 STAR = {"symbol": "star", "size": 15, "color": ORANGE}
 GOLDEN_RATIO = 1.618  # Its multiples spread evenly between whole numbers.
 MOST_TICKS = 6
@@ -141,7 +142,7 @@ def _panels(x: Mapping[int, float], rungs: Rungs, best: Trial | None, title: str
     """One panel for each rung, the last on top, each with its own scale of scores."""
     shown = {share: scores for share, scores in rungs.items() if scores.keys() & x.keys()}
     figure = _figure([], title, "", axis | {"anchor": "y"})
-    layout, height = figure["layout"], 1 / max(len(shown), 1)
+    layout, height = figure["layout"], 1 / (max(len(shown), 1) - PANEL_GAP)
     blank = layout["yaxis"]
     for n, (share, scores) in enumerate(shown.items()):
         suffix = str(n + 1) if n else ""
@@ -149,7 +150,7 @@ def _panels(x: Mapping[int, float], rungs: Rungs, best: Trial | None, title: str
         low, high = min(scores[number] for number in numbers), max(scores[number] for number in numbers)
         room = max(0.18 * (high - low), 1)
         layout[f"yaxis{suffix}"] = blank | {
-            "domain": [n * height, (n + 0.84) * height],
+            "domain": [n * height, min((n + 1 - PANEL_GAP) * height, 1)],
             "range": [low - room, high + room],
             "nticks": 4,
             "title": {"text": f"at {share:.0%}"},

@@ -11,7 +11,7 @@ from search.strategy.trials import Trial
 
 FEWEST_TRIALS = 4  # for a setting, below which no pattern is worth a word
 NOTABLE_POINTS = 3.0  # by which an early leader must end behind, to be worth a word
-TELLING_BOUND = 10.0  # points; a looser bound on an effect rules out nothing of interest
+TELLING_BOUND = 0.1  # of a rung's top score; a looser bound on an effect rules out nothing of interest
 
 
 def label(effect: Effect) -> str:
@@ -39,7 +39,7 @@ def _found(effect: Effect, leader_name: str) -> list[str]:
     for share, reading in effect.clear.items():
         worst = max(reading.worse, key=lambda value: reading.worse[value])
         lines.append(
-            f"{_at(share).capitalize()}, {value_text(reading.best)} is about {reading.worse[worst]:.0f} points "
+            f"{_at(share).capitalize()}, {value_text(reading.best)} is an estimated {reading.worse[worst]:.1f} points "
             f"ahead of {value_text(worst)} ({reading.trials} trials)."
         )
     if early := [share for share in effect.overruled if share < 1]:
@@ -77,14 +77,14 @@ def _not_found(effect: Effect) -> str:
             return f"All {count} trials had the same value."
         return f"Too few trials to tell ({count})."
     if (bound := _bound(effect)) is None:
-        return f"No effect stands out from the noise, but {len(effect.values)} trials could hide a large one."
+        return f"No effect stands out from the noise, but {len(effect.values)} trials could hide one."
     share, points = bound
     return f"No effect was found. {_at(share).capitalize()}, any is under about {max(points, 2):.0f} points."
 
 
 def _bound(effect: Effect) -> tuple[float, float] | None:
     """The latest rung that rules out a large effect, and how large a one it leaves room for."""
-    tight = [(share, r.at_most) for share, r in effect.readings.items() if r.at_most <= TELLING_BOUND]
+    tight = [(share, r.at_most) for share, r in effect.readings.items() if r.at_most < TELLING_BOUND * r.top_score]
     return max(tight) if tight and not effect.tangled_with else None
 
 

@@ -8,7 +8,7 @@ COVERED = 0.6  # the share of questions that one language's words must sort, for
 SAMPLE = 300  # questions, to choose the language by
 
 # A question takes the kind whose pattern comes first in it; at the same place, the kind that is listed first.
-_KINDS = ("When", "How many", "Why", "Where", "Who", "How", "What or which")
+_KINDS = ("When", "How many", "Why", "Where", "Who", "How", "What or which", "Yes or no")
 _SPACED = {
     "English": (
         r"when|(?:what|which) (?:year|date|day|month|time|century|decade)",
@@ -18,6 +18,7 @@ _SPACED = {
         r"who|whom|whose",
         r"how",
         r"what|which",
+        r"^(?:do|does|did|is|are|was|were|can|could|will|would|may|has|have|should)",
     ),
     "German": (
         r"wann|welche\w? (?:jahr|tag|monat|jahrhundert)",

@@ -35,6 +35,7 @@ class Reading:
     at_most: float  # the largest difference that the scores leave room for
     rival: Dimension | None  # the setting that, once held equal, leaves the least to this one
     chance_without_rival: float
+    top_score: float  # at this rung, as a scale for the differences
 
 
 def is_ordered(dimension: Dimension) -> bool:
@@ -170,4 +171,5 @@ def _read(term: _Term, terms: Sequence[_Term], held: Sequence[_Term], scores: np
         at_most=float((gaps + margins).max()),
         rival=rival,
         chance_without_rival=fit.chance,
+        top_score=float(scores.max()),
     )

@@ -71,7 +71,7 @@ class TensorBoard(Callback):
         """Its row in HParams. TensorBoard keeps the first that it sees of a run, so each state is a run of its own."""
         values = []
         if trial.role == "search":
-            start = plugin_data_pb2.SessionStartInfo(group_name=run_name(trial), start_time_secs=time.time())
+            start = plugin_data_pb2.SessionStartInfo(group_name=_run_of(trial), start_time_secs=time.time())
             start.hparams[STATE].string_value = trial.state if trial.ended else UNFINISHED
             for key, numeric in self.numeric.items():
                 if not numeric:

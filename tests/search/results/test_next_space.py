@@ -27,7 +27,7 @@ def manifest_of(name, overrides):
 def favouring(dimension, end):
     """As if only the first (0) or the last (-1) value had done well."""
     values = dimension.options or [dimension.low, dimension.high]
-    reading = Reading(9, 0.0, values[end], {}, 2, 9.0, None, 0.0)
+    reading = Reading(9, 0.0, values[end], {}, 2, 9.0, None, 0.0, 50.0)
     values = sorted(values) if is_ordered(dimension) else values
     effect = Effect(dimension, dict(enumerate(values)), end % len(values), clear={1.0: reading})
     return replace(effect, ruled_out=set(values) - {values[end]})

@@ -13,8 +13,8 @@ from playwright.sync_api import expect
 from search.engine.callbacks import SearchInfo
 from search.engine.jobs import Report
 from search.results.commands import TENSORBOARD_LINK, TENSORBOARD_PORT
-from search.results.tensorboard import TensorBoard
-from search.store.storage import Storage
+from search.results.tensorboard import TensorBoard, run_name
+from search.store.storage import ObjectStorage, Storage
 from search.strategy.objective import Objective
 from search.strategy.trials import Trial
 from tests.search.space.test_space import space
@@ -40,11 +40,11 @@ class Server:
 
 
 @contextmanager
-def serving(folder):
+def serving(folder, *flags):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     options = ["--logdir", folder, "--host", "127.0.0.1", "--port", str(port), "--reload_interval", "1"]
-    process = subprocess.Popen([sys.executable, "-m", "tensorboard.main", *options], stderr=subprocess.DEVNULL)
+    process = subprocess.Popen([sys.executable, "-m", "tensorboard.main", *options, *flags], stderr=subprocess.DEVNULL)
     try:
         yield Server(port)
     finally:
@@ -97,23 +97,32 @@ def test_in_a_browser_the_link_is_unsmoothed_and_text_filters(run, server, brows
     page.close()
 
 
-def test_the_state_changes_while_tensorboard_runs_and_across_a_resume(tmp_path):
+@pytest.mark.parametrize("remote", [False, True])
+def test_the_state_changes_while_tensorboard_runs_and_across_a_resume(tmp_path, monkeypatch, remote):
+    """Object storage is read by the slower of TensorBoard's two loaders."""
+    monkeypatch.setattr("search.results.tensorboard.PUBLISH_SECONDS", 0)
     trial = Trial(0, {"optimizer": "adam", "hidden_size": 16, "dropout": 0.1, "learning_rate": 0.01})
 
     def start(folder):
-        board = TensorBoard(Storage(str(folder)), space("demo"))
+        board = TensorBoard(ObjectStorage(folder.as_uri()) if remote else Storage(str(folder)), space("demo"))
         board.on_search_start(SearchInfo(str(folder), "", Objective(), [trial]))
+        if remote:  # Unlike a bucket, a disk needs its folders made first.
+            for ending in ("", ".stopped", ".completed"):
+                (folder / f"curves/{run_name(trial)}{ending}").mkdir(parents=True, exist_ok=True)
         return board
 
     def shows(state, steps):
-        if [row["hparams"]["state"] for row in server.rows()] != [state] or len(server.get("runs")) != 2:
+        board.on_tick(None)
+        rows = {row["hparams"]["state"]: row for row in server.rows()}
+        # TensorBoard drops a run once its folder is gone, and deleting objects leaves their folder.
+        if state not in rows or (len(rows) > 1 and not remote):
             return False
-        name = urllib.parse.quote(server.rows()[0]["sessions"][0]["name"])
+        name = urllib.parse.quote(rows[state]["sessions"][0]["name"])
         return [step for _, step, _ in server.get(f"plugin/scalars/scalars?run={name}&tag=loss") or []] == steps
 
     board = start(tmp_path)
     board.on_report(trial, Report(curves={"loss": 2.0}, questions_seen=1))
-    with serving(tmp_path) as server:
+    with serving(tmp_path, "--load_fast", "false" if remote else "auto") as server:
         wait_for(lambda: shows("unfinished", [1]), 60)
         trial.state = "stopped"
         board.on_trial_end(trial)
