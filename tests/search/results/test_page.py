@@ -110,3 +110,10 @@ def test_an_untrained_winner_at_a_threshold_that_is_not_f1s(tmp_path, open_repor
     write_report(study)
     text = " ".join(open_report(found.path).inner_text("body").split())
     assert "probability of 1, which" in text and "rightly abstains on 0." in text and "no training speed" in text
+
+
+def test_errors_are_at_the_threshold_of_the_users_metric(tmp_path):
+    (tmp_path / "bold.py").write_text("def bold(answer):\n    return float(bool(answer.text))\n")
+    bold = Search(tmp_path).run(trials=1, metric=f"{tmp_path}/bold.py:bold")
+    text = " ".join((bold.path / "report.html").read_text().split())
+    assert "probability of 1, which was tuned for bold" in text and "rightly abstains on 0." in text
