@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING
 
 from qa_models.errors import InputError, suggestion
 from qa_models.recipes.imports import import_named, split_import_path
-from qa_models.recipes.imports import using_copies as using_copies
 from qa_models.recipes.settings import Recipe, RecurrentRecipe, TransformerRecipe
 
 if TYPE_CHECKING:

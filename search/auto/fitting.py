@@ -44,7 +44,7 @@ def fit_space(study: Study, clock: Clock, run_survey: Callable[[Survey], int], o
         reasons = "\n".join(survey.skipped)
         raise InputError(f"auto: no checkpoint could be used; name one with --set encoder=NAME_OR_FOLDER\n{reasons}")
 
-    means = Means(profile, seconds_left(), options.workers or workers, demands_training(given))
+    means = Means(profile, seconds_left(), options.workers or workers, options.folds or 0, demands_training(given))
     may_merge = on_one_machine and not survey.on_gpus and options.threads is None
     plan = make_auto_plan(survey.measured, means, may_merge)
     if plan.thread_factor > 1 and not _cores_are_free(plan.workers * plan.thread_factor):

@@ -1,9 +1,11 @@
 """What the survey finds out about a checkpoint, and what follows from that for a budget."""
 
+import math
 from dataclasses import dataclass, replace
 
 from search.auto.checkpoints import LONG_WINDOW, Checkpoint
 from search.auto.profile import DataProfile
+from search.strategy.plan import CONFIRMED
 from search.strategy.trials import Settings
 
 STARTING_SECONDS = 20.0  # for new workers to start and load, and for the report at the end
@@ -35,6 +37,7 @@ class Means:
     profile: DataProfile
     seconds: float  # left of the budget
     workers: int
+    folds: int = 0  # that each of the two leaders is trained on at the end
     must_train: bool = False  # whether the user's settings rule out an untouched checkpoint
 
     def dev_questions(self, measured: Measured) -> int:
@@ -48,7 +51,14 @@ class Means:
         """
         one_model = measured.scoring * (self.dev_questions(measured) + self.profile.test)
         scoring = one_model if self.workers > 1 else 2 * one_model
-        return max(self.seconds - STARTING_SECONDS - scoring, 0) / measured.epoch
+        return max(self.seconds - STARTING_SECONDS - scoring, 0) / measured.epoch / self._in_a_row
+
+    @property
+    def _in_a_row(self) -> int:
+        """The trainings that must fit one after another: one, or else two finalists and their folds."""
+        if not self.folds:
+            return 1
+        return math.ceil(CONFIRMED / self.workers) + math.ceil(CONFIRMED * self.folds / self.workers)
 
 
 def reading_settings(checkpoint: Checkpoint, profile: DataProfile) -> Settings:

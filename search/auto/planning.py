@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from search.auto.measurements import Means, Measured
 from search.auto.profile import DataProfile
+from search.strategy.plan import CONFIRMED
 
 BATCH_SIZE = 16
 LORA_RANK = 16
@@ -91,7 +92,10 @@ def _choice(measured: Measured, means: Means) -> Choice:
     if epochs < min(fewest, 1):
         # What cannot answer untouched has to be trained, however late that makes the search.
         epochs = 0 if measured.checkpoint.fine_tuned and not means.must_train else _rounded_down(min(fewest, 1))
-    return Choice(measured, epochs, trainings=affordable * means.workers / epochs if epochs else 0)
+    if not epochs:
+        return Choice(measured, 0, trainings=0)
+    trainings = affordable * means.workers / epochs
+    return Choice(measured, epochs, max(trainings, CONFIRMED) if means.folds else trainings)
 
 
 def _rounded_down(epochs: float) -> float:

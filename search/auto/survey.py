@@ -90,6 +90,8 @@ class Survey(Preparation):
 
     def _note(self, checkpoint: Checkpoint, report: Report) -> None:
         epoch, scoring = full_cost(report) or report.seconds, report.closing / self.profile.dev
+        for note in report.notes:
+            log.warning(note)
         self.measured.append(
             Measured(checkpoint, report.scores[RUNG_SCORE], epoch, scoring, checkpoint in self._with_lora)
         )

@@ -8,10 +8,13 @@ WITH_RUNG_SCORING = 1 + SCORED_PER_TRAINED / 3  # Scoring a question costs a thi
 
 
 def full_cost(report: Report) -> float | None:
-    """Seconds for a whole schedule at the pace of this report, if it covers any training."""
+    """Seconds for a whole schedule at the pace of this report, if it covers any training.
+
+    Batches hold windows of like length, so a few seconds of them may be far lighter or heavier than the rest.
+    """
     if report.done <= report.began:
         return None
-    return WITH_RUNG_SCORING * report.times["training"] / (report.done - report.began)
+    return WITH_RUNG_SCORING * report.times["training"] / report.heaviness / (report.done - report.began)
 
 
 def charge(trial: Trial, report: Report) -> None:

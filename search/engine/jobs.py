@@ -81,6 +81,7 @@ class Report:
     times: dict[str, float] = field(default_factory=dict)  # of which: training, rung and final scoring
     began: float = 0.0  # the share of the schedule done before these seconds of training, and after
     done: float = 0.0
+    heaviness: float = 1.0  # the tokens of these steps, over those of as many average steps
     closing: float = 0.0  # seconds to score and save the finished model, measured or estimated
     next_report_in: float = 0.0  # seconds, as far as the worker can tell
     questions_seen: int = 0

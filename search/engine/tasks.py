@@ -90,10 +90,12 @@ class Task:
     def _survey(self) -> Iterator[Report]:
         recipe, untrained = self._recipe(self.job.settings), Report()
         try:
-            prepare(recipe, self.bench.splits)
+            ceiling = prepare(recipe, self.bench.splits)
             trainer = self._new_trainer(recipe)
         except Unavailable as error:  # Another checkpoint may serve, so this one is not waited for.
             raise InputError(str(error)) from None
+        if ceiling.low:
+            self._notes.append(ceiling.sentence)
         self._score_sample(trainer, self.job.scored, untrained)
         report = _timed_stretch(trainer)
         report.outcome, report.scores, report.closing = "done", untrained.scores, untrained.closing
@@ -286,6 +288,7 @@ def _stretch(trainer: Trainer, until: int, seconds: float) -> Report:
     report = Report(began=share, curves=trainer.train(until, seconds))
     report.next_report_in = report.times["training"] = time.perf_counter() - began
     report.done, report.questions_seen = trainer.step / trainer.total_steps, trainer.questions_seen
+    report.heaviness = trainer.heaviness
     report.weights = sum(weight.numel() for weight in trainer.model.parameters())
     if trainer.device.type == "cuda":
         context = 1 << 30  # what CUDA itself takes in each process

@@ -42,6 +42,11 @@ def test_it_skips_what_cannot_be_downloaded_and_writes_a_space_that_runs_by_itse
     assert "acme/tiny" in (auto.path / "best/model/README.md").read_text()
 
 
+def test_folds_judge_its_two_leaders(auto):
+    auto.run(trials=3, folds=2, **auto.data)
+    assert sum(trial.role == "fold" for trial in auto.trials) == 4 and auto.status["verdict"]["on_folds"]
+
+
 def test_a_budget_too_small_to_train_tunes_only_the_threshold(auto):
     (trial,) = auto.run(budget=0.01, **auto.data).trials
     assert trial.settings["epochs"] == 0 and auto.status["verdict"]["winner"] == 0

@@ -102,7 +102,7 @@ def test_any_plan_is_a_valid_space_whose_first_training_fits(seconds, epoch, wor
     ],
 )
 def test_what_the_user_sets_holds_in_every_trial_that_it_applies_to(overrides, example, seconds):
-    plan = make_auto_plan([ON_A_CORE], Means(SHORT, seconds, 1, demands_training(overrides)), False)
+    plan = make_auto_plan([ON_A_CORE], Means(SHORT, seconds, 1, must_train=demands_training(overrides)), False)
     found = written(plan, overrides=overrides, example=example)
     trained = [found.settings(point) for point in found.starts.values() if point.settings["epochs"]]
     assert found.starts and all(example.items() <= start.items() for start in trained)
