@@ -21,7 +21,7 @@ from qa_models.recipes.settings import EncoderRecipe
 from qa_models.recipes.validation import make_recipe
 from qa_models.scoring.measures import Scores
 
-FORMAT = 1
+FORMAT = 2  # Version 1 lacks the digests and some settings, whose defaults say what it did.
 CODE = "model.py"  # a copy of the user's own model file
 
 

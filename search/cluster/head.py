@@ -14,7 +14,7 @@ from search.store.claim import refuse_used
 from search.store.run_folder import HEARTBEAT, MANIFEST, STUDY, UNBEGUN, VERDICT, RunFolder
 from search.store.storage import Storage, copy
 
-_ALWAYS_PACKED = [MANIFEST, STUDY, HEARTBEAT, VERDICT, UNBEGUN]
+_ALWAYS_PACKED = [MANIFEST, STUDY, HEARTBEAT, VERDICT, UNBEGUN, "next-after-*.yaml"]
 _PACKED_FOR = {
     "status": [],
     "report": ["data/dev.json", "trials/*/dev_spans.json", "inputs/*/*.py"],

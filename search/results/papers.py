@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from qa_models.files.yaml_text import parse_yaml
 from search.store.manifest import Manifest
 from search.strategy.trials import Trial
 
@@ -34,6 +35,6 @@ def papers_table(manifest: Manifest, trials: Sequence[Trial]) -> PapersTable | N
     caveat = "Dev scores at the untuned threshold, with the paper's figure in brackets."
     if not manifest.official:
         caveat += f" The data ({manifest.data}) is not the papers', so this is no reproduction of them."
-    if manifest.space.overrides.strip() != "{}":
+    if parse_yaml(manifest.space.overrides, "--set"):
         caveat += " Some settings were changed from the papers'."
     return PapersTable(["recipe", *COLUMNS, "span_f1", "the paper's figure is"], rows, caveat)

@@ -204,10 +204,15 @@ class ObjectStorage(Storage):
 
     @_operation
     def delete(self, name: str) -> None:
+        from pyarrow.fs import FileType
+
         self.release(name)
-        for file in self.files(name):
-            with suppress(FileNotFoundError):
-                self.fs.delete_file(self._key(file))
+        found = self.fs.get_file_info(self._key(name))
+        with suppress(FileNotFoundError):
+            if found.is_file:
+                self.fs.delete_file(found.path)
+            elif found.type == FileType.Directory:
+                self.fs.delete_dir(found.path)
 
     @_operation
     def replace_folder(self, source: Path, name: str, keep: Collection[str], last: str) -> None:

@@ -114,8 +114,7 @@ def test_the_state_changes_while_tensorboard_runs_and_across_a_resume(tmp_path, 
     def shows(state, steps):
         board.on_tick(None)
         rows = {row["hparams"]["state"]: row for row in server.rows()}
-        # TensorBoard drops a run once its folder is gone, and deleting objects leaves their folder.
-        if state not in rows or (len(rows) > 1 and not remote):
+        if state not in rows or len(rows) > 1:
             return False
         name = urllib.parse.quote(rows[state]["sessions"][0]["name"])
         return [step for _, step, _ in server.get(f"plugin/scalars/scalars?run={name}&tag=loss") or []] == steps
