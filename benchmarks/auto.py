@@ -3,13 +3,15 @@
     python -m benchmarks.auto --out DIR [--sides untouched expert auto tune auto-third] [--sets ...] [--seeds 0 1]
 
 Every side has the same checkpoint, the same splits, one thread and an empty cache. Each result is kept in DIR,
-so the work can be spread over several commands, one for each core. The tables show whatever is there.
+with its folder, so the work can be spread over several commands, one for each core.
+The tables show whatever is there.
 """
 
 import argparse
 import json
 import os
 import resource
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -78,15 +80,17 @@ def auto(budget, files, seed, checkpoint, scratch):
 
 def measure(side, name, seed, checkpoint, out):
     files = data_files(name, out)
-    with tempfile.TemporaryDirectory() as folder:
-        rest = files, seed, checkpoint, Path(folder)
-        if side in ("untouched", "expert"):
-            return one_training(EXPERT if side == "expert" else {"epochs": 0}, *rest)
-        if side == "tune":
-            printed, _ = run_module("benchmarks.auto_peer", checkpoint, seed, folder, *files.values())
-            return json.loads(printed.splitlines()[-1])
-        earlier, times = ("expert", FINE_TUNINGS) if side == "auto" else ("tune", 1 / 3)
-        return auto(times * fmean(result["seconds"] for result in results(out, earlier, name)), *rest)
+    folder = out / f"{side}.{name}.{seed}"
+    shutil.rmtree(folder, ignore_errors=True)  # of a run that was cut short
+    folder.mkdir(parents=True)
+    rest = files, seed, checkpoint, folder
+    if side in ("untouched", "expert"):
+        return one_training(EXPERT if side == "expert" else {"epochs": 0}, *rest)
+    if side == "tune":
+        printed, _ = run_module("benchmarks.auto_peer", checkpoint, seed, folder, *files.values())
+        return json.loads(printed.splitlines()[-1])
+    earlier, times = ("expert", FINE_TUNINGS) if side == "auto" else ("tune", 1 / 3)
+    return auto(times * fmean(result["seconds"] for result in results(out, earlier, name)), *rest)
 
 
 def results(out, side, name):
@@ -114,7 +118,7 @@ def print_tables(out):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--out", type=lambda path: Path(path).resolve(), required=True)
     parser.add_argument("--sides", nargs="*", choices=SIDES, default=SIDES)
     parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1])

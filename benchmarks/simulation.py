@@ -13,10 +13,10 @@ from search.engine.callbacks import Callback, Callbacks
 from search.engine.clock import Clock
 from search.engine.coordinator import Coordinator
 from search.engine.outages import Outages
-from search.engine.record import Record
 from search.engine.simulation import Curve, SimulatedExecutor
 from search.space.dimensions import Dimension
 from search.space.points import Point
+from search.store.record import Record
 from search.strategy.asha import Asha
 from search.strategy.objective import Objective
 from search.strategy.ranking import rank_finalists

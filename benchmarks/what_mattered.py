@@ -18,11 +18,11 @@ from search.engine.callbacks import Callbacks
 from search.engine.clock import Clock
 from search.engine.coordinator import Coordinator
 from search.engine.outages import Outages
-from search.engine.record import Record
 from search.engine.simulation import Curve, SimulatedExecutor
 from search.results.analysis import Effect, effects
 from search.space.documents import open_document
 from search.space.points import Space, describe_space
+from search.store.record import Record
 from search.strategy.asha import Asha
 from search.strategy.objective import Objective
 from search.strategy.ranking import standings

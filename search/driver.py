@@ -20,6 +20,7 @@ from search.engine.coordinator import Coordinator, untested
 from search.engine.executor import Executor
 from search.engine.jobs import WorkerSetup
 from search.engine.outages import Outages
+from search.engine.retention import Retention
 from search.errors import SearchFailed, without_secrets
 from search.plugins import Given, Parts, make_metric, make_parts
 from search.results.conclusion import conclude
@@ -30,7 +31,6 @@ from search.store import claim
 from search.store.definition import Changes, update_search
 from search.store.heartbeat import Heartbeat
 from search.store.lease import Lease
-from search.store.retention import Retention
 from search.store.run_folder import RunFolder
 from search.store.study import Study
 from search.store.winner import restore_from_best

@@ -30,8 +30,8 @@ commands = Typer()
 
 @commands.command(
     epilog=examples(
-        "run bidaf-char --out runs/char --budget 8h",
-        "run transformer --train questions.csv --out runs/mine --set encoder=FacebookAI/roberta-base",
+        "run auto --train questions.csv --out runs/mine --budget 1h",
+        "run bidaf-char --out runs/char --budget 8h --set epochs=15",
         "run verifier --cluster cluster.yaml --out s3://BUCKET/verifier --budget 12h",
     )
 )

@@ -16,9 +16,9 @@ from search.engine.callbacks import Callbacks
 from search.engine.jobs import Job, Kind, Report
 from search.engine.outages import Outages
 from search.engine.preparation import Preparation, announce, extended_plan
-from search.engine.record import Record
 from search.engine.timekeeper import Timekeeper
 from search.errors import SearchFailed
+from search.store.record import Record
 from search.strategy import closing
 from search.strategy.alternatives import is_untrained, untouched_settings
 from search.strategy.durations import show_duration

@@ -3,12 +3,12 @@
 import logging
 import time
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
 from typing import TypeVar
 
 from qa_models.errors import Unavailable
 from search.engine.clock import Clock
 from search.errors import SearchFailed
+from search.store.heartbeat import Outage
 from search.strategy.durations import show_duration
 
 log = logging.getLogger("qasearch")
@@ -24,14 +24,6 @@ T = TypeVar("T")
 def pause_after(waited: float) -> float:
     """Seconds until the next attempt: soon at first, and then less and less often."""
     return min(max(waited / 4, 0.5), LONGEST_PAUSE)
-
-
-@dataclass
-class Outage:
-    cause: str
-    began: float  # seconds since the epoch
-    seconds: float = 0.0
-    over: bool = False
 
 
 class Outages:

@@ -7,8 +7,8 @@ from search.engine.brief import Brief
 from search.engine.callbacks import Progress
 from search.engine.jobs import Job, Report
 from search.engine.outages import Outages, given_up, out_of_patience
-from search.engine.record import Record
 from search.engine.watch import Watch
+from search.store.record import Record
 from search.strategy import deadline
 from search.strategy.alternatives import checkpoint_of, is_untrained
 from search.strategy.ladder import seconds_to_go

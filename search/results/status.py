@@ -3,9 +3,8 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-from search.engine.outages import Outage
 from search.store.claim import unbegun
-from search.store.heartbeat import Heartbeat, read_heartbeat
+from search.store.heartbeat import Heartbeat, Outage, read_heartbeat
 from search.store.lease import driver_alive
 from search.store.run_folder import NoSearch, RunFolder
 from search.store.study import Study

@@ -3,10 +3,19 @@
 import time
 from dataclasses import dataclass, field
 
-from search.engine.outages import Outage
 from search.store.run_folder import HEARTBEAT, RunFolder
 
 STALE_SECONDS = 30.0
+
+
+@dataclass
+class Outage:
+    """A fault of the surroundings that the search has waited for."""
+
+    cause: str
+    began: float  # seconds since the epoch
+    seconds: float = 0.0
+    over: bool = False
 
 
 @dataclass

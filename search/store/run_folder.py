@@ -74,7 +74,9 @@ class RunFolder:
         """None if there is no such file."""
         path = self.storage.pull(name)
         try:
-            return json.loads(path.read_bytes()) if path.is_file() else None
+            return json.loads(path.read_bytes())
+        except (FileNotFoundError, NotADirectoryError):
+            return None
         except ValueError as error:
             raise DamagedFile(f"{self.uri}/{name}: is damaged ({error})") from None
 

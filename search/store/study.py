@@ -12,8 +12,8 @@ import optuna
 from optuna.storages import JournalStorage
 from optuna.trial import FrozenTrial, TrialState
 
-from search.engine.record import Facts, Record
 from search.store.journal import Journal
+from search.store.record import Facts, Record
 from search.store.run_folder import MODEL, STUDY, RunFolder, trial_path
 from search.strategy.objective import Objective
 from search.strategy.plan import Plan

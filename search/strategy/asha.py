@@ -19,6 +19,8 @@ MAX_PAUSED = 64
 
 
 class Asha(Scheduler):
+    """The default scheduler: the best third of each rung go on, as far as the budget allows."""
+
     def decide(self, trials: Sequence[Trial], plan: Plan, left: Left) -> Start | Promote | None:
         ladder = Ladder(trials, plan)
         if left.seconds is None:

@@ -19,11 +19,11 @@ from search.engine.clock import Clock
 from search.engine.coordinator import Coordinator
 from search.engine.jobs import WorkerSetup
 from search.engine.outages import Outages
-from search.engine.record import Record
 from search.engine.simulation import Curve, SimulatedExecutor
 from search.plugins import Given, make_parts, with_names
 from search.space.points import Space
 from search.store.manifest import Options
+from search.store.record import Record
 from search.store.run_folder import RunFolder
 from search.strategy.asha import Asha
 from search.strategy.objective import Objective

@@ -10,10 +10,10 @@ from search.engine.callbacks import Callbacks
 from search.engine.clock import Clock
 from search.engine.coordinator import Coordinator
 from search.engine.outages import Outages
-from search.engine.record import Record
 from search.engine.simulation import Curve, SimulatedExecutor
 from search.results.sentences import verdict_lines
 from search.store.folds import fold_splits
+from search.store.record import Record
 from search.store.run_folder import SPLITS
 from search.store.winner import read_verdict
 from search.strategy.asha import Asha

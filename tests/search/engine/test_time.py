@@ -10,9 +10,9 @@ from search.engine.clock import Clock
 from search.engine.coordinator import Coordinator
 from search.engine.jobs import Report
 from search.engine.outages import Outages
-from search.engine.record import Record
 from search.engine.simulation import Curve, SimulatedExecutor
 from search.errors import SearchFailed
+from search.store.record import Record
 from search.strategy.asha import Asha
 from search.strategy.objective import Objective
 from search.strategy.sampler import Proposal
