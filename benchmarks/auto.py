@@ -1,6 +1,6 @@
 """`qasearch run auto` beside one expert fine-tuning, and beside Ray Tune over `Trainer`.
 
-    python -m benchmarks.auto --out DIR [--sides untouched expert auto tune auto-third] [--sets ...] [--seeds 0 1]
+    python -m benchmarks.auto --out DIR [--sides expert auto tune auto-third] [--sets ...] [--seeds 0 1]
 
 Every side has the same checkpoint, the same splits, one thread and an empty cache. Each result is kept in DIR,
 with its folder, so the work can be spread over several commands, one for each core.
@@ -26,7 +26,7 @@ from qa_models.files.yaml_text import dump_yaml
 
 CHECKPOINT = "deepset/tinyroberta-squad2"
 SETS = ("policy", "covid", "squad")
-SIDES = ("untouched", "expert", "auto", "tune", "auto-third")
+SIDES = ("expert", "auto", "tune", "auto-third")
 FINE_TUNINGS = 4  # the budget of `auto`
 EXPERT = {"epochs": 1, "learning_rate": 5e-5}
 SQUAD_SIZES = {"train": 500, "dev": 200, "test": 400}
@@ -60,9 +60,9 @@ def flags(files):
     return [f"--{part}={path}" for part, path in files.items()]
 
 
-def one_training(settings, files, seed, checkpoint, scratch):
+def expert(files, seed, checkpoint, scratch):
     recipe = scratch / "recipe.yaml"
-    recipe.write_text(dump_yaml({"model": "transformer", "encoder": checkpoint, "seed": seed} | settings))
+    recipe.write_text(dump_yaml({"model": "transformer", "encoder": checkpoint, "seed": seed} | EXPERT))
     printed, seconds = run_module("search", "train", recipe, *flags(files), "--threads=1", f"--out={scratch}/out")
     return {"f1": json.loads(printed)["test_f1"], "seconds": seconds}
 
@@ -75,7 +75,13 @@ def auto(budget, files, seed, checkpoint, scratch):
     )
     print(printed, file=sys.stderr)
     verdict = json.loads((scratch / "out/verdict.json").read_text())
-    return {"f1": verdict["test"]["f1"], "seconds": verdict["elapsed"], "budget": budget, "winner": verdict["params"]}
+    untouched = next(free["test"] for free in verdict["alternatives"] if free["checkpoint"])
+    return {
+        "f1": verdict["test"]["f1"],
+        "seconds": verdict["elapsed"],
+        "untouched": untouched,
+        "winner": verdict["params"],
+    }
 
 
 def measure(side, name, seed, checkpoint, out):
@@ -84,8 +90,8 @@ def measure(side, name, seed, checkpoint, out):
     shutil.rmtree(folder, ignore_errors=True)  # of a run that was cut short
     folder.mkdir(parents=True)
     rest = files, seed, checkpoint, folder
-    if side in ("untouched", "expert"):
-        return one_training(EXPERT if side == "expert" else {"epochs": 0}, *rest)
+    if side == "expert":
+        return expert(*rest)
     if side == "tune":
         printed, _ = run_module("benchmarks.auto_peer", checkpoint, seed, folder, *files.values())
         return json.loads(printed.splitlines()[-1])
@@ -98,22 +104,19 @@ def results(out, side, name):
 
 
 def cell(found):
-    if not found:
-        return ""
     seeds = f" ({', '.join(format(result['f1'], '.1f') for result in found)})" if len(found) > 1 else ""
     return f"{fmean(result['f1'] for result in found):.1f}{seeds} in {fmean(r['seconds'] for r in found):.0f} s"
 
 
 def print_tables(out):
-    first = {
-        "untouched": "Untouched",
-        "expert": "One expert fine-tuning",
-        "auto": f"`auto`, {FINE_TUNINGS} times as long",
-    }
-    for sides in (first, {"tune": "Tune over `Trainer`", "auto-third": "`auto`, a third as long"}):
-        print(f"\n| Data | {' | '.join(sides.values())} |\n" + "|---" * (len(sides) + 1) + "|")
-        for name in SETS:
-            print(f"| {name} | {' | '.join(cell(results(out, side, name)) for side in sides)} |")
+    print(f"| Data | Untouched | One expert fine-tuning | `auto`, {FINE_TUNINGS} times as long |\n|---|---|---|---|")
+    for name in SETS:
+        if ours := results(out, "auto", name):
+            print(f"| {name} | {ours[0]['untouched']:.1f} | {cell(results(out, 'expert', name))} | {cell(ours)} |")
+    print("\n| Data | Tune over `Trainer` | `auto`, a third as long |\n|---|---|---|")
+    for name in SETS:
+        if ours := results(out, "auto-third", name):
+            print(f"| {name} | {cell(results(out, 'tune', name))} | {cell(ours)} |")
 
 
 def main():
@@ -126,7 +129,7 @@ def main():
     options = parser.parse_args()
     for side in options.sides:
         for name in options.sets:
-            for seed in [0] if side == "untouched" else options.seeds:
+            for seed in options.seeds:
                 file = options.out / f"{side}.{name}.{seed}.json"
                 if not file.exists():
                     write_json(file, measure(side, name, seed, options.checkpoint, options.out))

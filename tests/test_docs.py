@@ -21,6 +21,10 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
 
 
+def example(page, language, beginning):
+    return next(block for block in blocks(page, language) if block.startswith(beginning))
+
+
 def test_the_settings_page_is_current():
     assert (ROOT / "docs/settings.md").read_text("utf-8").endswith(tables())
 
@@ -43,8 +47,8 @@ def test_the_example_space_and_sheet(tmp_path):
 
 
 def test_a_users_own_model_joins_a_search(tmp_path):
-    (tmp_path / "reader.py").write_text(blocks("docs/models.md", "python")[0])
-    (tmp_path / "reader.yaml").write_text(blocks("docs/models.md", "yaml")[0])
+    (tmp_path / "reader.py").write_text(example("docs/models.md", "python", "# reader.py"))
+    (tmp_path / "reader.yaml").write_text(example("docs/models.md", "yaml", "# reader.yaml"))
     qasearch("run", "reader.yaml", "--dataset", "generated", "--out", "runs/reader", cwd=tmp_path)
     trials = search.status(tmp_path / "runs/reader")["trials"]
     assert sorted((trial["params"]["layers"], trial["state"]) for trial in trials) == [
@@ -65,12 +69,12 @@ def test_the_demo_beats_answering_nothing_and_the_python_examples_run_on_it(tmp_
     )
     monkeypatch.chdir(tmp_path)
     found = {}
-    for example in [
+    for code in [
         *blocks("README.md", "python"),
-        blocks("docs/models.md", "python")[1],
+        example("docs/models.md", "python", "from qa_models import load"),
         *blocks("docs/results.md", "python"),
     ]:
-        exec(example, found)
+        exec(code, found)
     verdict = found["status"]["verdict"]
     assert verdict["over_abstaining"]["low"] > 15 and found["status"]["best"]["number"] == verdict["winner"]
     assert "stopped" in set(found["trials"]["state"])

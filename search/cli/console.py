@@ -17,8 +17,14 @@ class _Stream:
     def __init__(self, name: str) -> None:
         self._name = name
 
+    @property
+    def _stream(self) -> IO[str]:
+        """Under a live table, Rich puts a proxy in its place, which would write back to this."""
+        current = getattr(sys, self._name)
+        return getattr(current, "rich_proxied_file", current)
+
     def __getattr__(self, attribute: str) -> Any:
-        return getattr(getattr(sys, self._name), attribute)
+        return getattr(self._stream, attribute)
 
     def write(self, text: str) -> None:
         self._unless_gone(lambda stream: stream.write(text))
@@ -27,7 +33,7 @@ class _Stream:
         self._unless_gone(lambda stream: stream.flush())
 
     def _unless_gone(self, action: Callable[[IO[str]], object]) -> None:
-        stream = getattr(sys, self._name)
+        stream = self._stream
         try:
             action(stream)
         except OSError as error:

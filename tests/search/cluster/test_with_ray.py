@@ -162,7 +162,7 @@ def test_a_budget_holds_on_real_ray_though_a_trial_hangs_and_the_terminal_closes
         "--out",
         tmp_path / "run",
         "--budget",
-        "100s",
+        "80s",
         "--sampler",
         f"{tmp_path}/order.py:HangOnce",
     ]
@@ -174,7 +174,7 @@ def test_a_budget_holds_on_real_ray_though_a_trial_hangs_and_the_terminal_closes
     )
     try:
         os.close(its_other_end)
-        assert os.read(terminal, 10)
+        wait_for(lambda: b"so far" in os.read(terminal, 10_000))  # The live table is up.
         os.close(terminal)
         assert driver.wait(300) == 0
     finally:
@@ -182,7 +182,7 @@ def test_a_budget_holds_on_real_ray_though_a_trial_hangs_and_the_terminal_closes
     status = search.status(tmp_path / "run")
     hung = [trial["state"] for trial in status["trials"] if trial["params"]["fault"] == "hang"]
     assert status["state"] == "finished" and hung == ["stopped"] and status["verdict"]["params"]["fault"] == "none"
-    assert 50 < status["elapsed"] < time.monotonic() - began
+    assert 40 < status["elapsed"] < time.monotonic() - began
 
 
 HANG_ONCE = """
