@@ -7,6 +7,6 @@ warmup: {low: 0, high: 0.2}
 weight_decay: {low: 1e-3, high: 0.3, log: true}
 schedule: [linear, cosine]
 start_from:
-  usual: {learning_rate: 5e-5, batch_size: 16, epochs: 2, warmup: 0.1, weight_decay: 0.01, schedule: linear}
+  usual: {learning_rate: 5e-5, batch_size: 8, epochs: 2, warmup: 0.1, weight_decay: 0.01, schedule: linear}
   gentle: {learning_rate: 3e-5, batch_size: 16, epochs: 3, warmup: 0.1, weight_decay: 0.01, schedule: linear}
   bold: {learning_rate: 1e-4, batch_size: 32, epochs: 3, warmup: 0.1, weight_decay: 0.01, schedule: linear}

@@ -8,10 +8,10 @@ from search.auto.measurements import Means, Measured
 from search.auto.profile import DataProfile
 from search.strategy.plan import CONFIRMED
 
-BATCH_SIZE = 16
+SMALL_DATA = 5000  # questions
 LORA_RANK = 16
-WANTED_UPDATES = 120  # A small data set gets more epochs, to reach this many.
-FEWEST_UPDATES = 10  # Fewer are not worth the time that scoring their model takes.
+WANTED_UPDATES = 240  # A small data set gets more epochs, to reach this many.
+FEWEST_UPDATES = 20  # Fewer are not worth the time that scoring their model takes.
 SAFETY = 0.9  # of the time that seems to be there, since a cost is measured over a few seconds
 COMPARING = 1.3  # trainings, the fewest in which two recipes can be compared and the better one finished
 BROAD = 8  # trainings, from which the length of training is searched too
@@ -53,8 +53,13 @@ class AutoPlan:
         return first.epochs * first.measured.epoch + first.measured.scoring * self.dev_questions
 
 
+def batch_size(profile: DataProfile) -> int:
+    """On a small data set, twice as many updates gain more than larger batches do, and cost a CPU no more."""
+    return 8 if profile.train < SMALL_DATA else 16
+
+
 def ideal_epochs(profile: DataProfile) -> int:
-    return min(max(round(WANTED_UPDATES * BATCH_SIZE / profile.train), 2), 4)
+    return min(max(round(WANTED_UPDATES * batch_size(profile) / profile.train), 2), 4)
 
 
 def make_auto_plan(measured: Sequence[Measured], means: Means, may_merge_workers: bool) -> AutoPlan:
@@ -88,7 +93,7 @@ def _promise(choice: Choice) -> float:
 def _choice(measured: Measured, means: Means) -> Choice:
     affordable = SAFETY * means.affordable_epochs(measured)
     epochs = min(ideal_epochs(means.profile), _rounded_down(affordable))
-    fewest = FEWEST_UPDATES * BATCH_SIZE / means.profile.train
+    fewest = FEWEST_UPDATES * batch_size(means.profile) / means.profile.train
     if epochs < min(fewest, 1):
         # What cannot answer untouched has to be trained, however late that makes the search.
         epochs = 0 if measured.checkpoint.fine_tuned and not means.must_train else _rounded_down(min(fewest, 1))

@@ -9,7 +9,7 @@ from qa_models.files.yaml_text import dump_yaml
 from qa_models.recipes.settings import TransformerRecipe
 from qa_models.recipes.validation import applicable
 from search.auto.measurements import reading_settings
-from search.auto.planning import BATCH_SIZE, LORA_RANK, AutoPlan, Choice
+from search.auto.planning import LORA_RANK, AutoPlan, Choice, batch_size
 from search.auto.profile import DataProfile
 from search.store.run_folder import SPLITS
 from search.strategy.trials import Settings
@@ -34,7 +34,7 @@ def space_text(
         settings["max_dev_questions"] = plan.dev_questions
     void = () if plan.choices[0].epochs else TransformerRecipe.training_only
     settings |= {key: value for key, value in given.items() if key not in void}
-    settings["start_from"] = starting_recipes(plan, given, example)
+    settings["start_from"] = starting_recipes(plan, profile, given, example)
     advice = "To search another space, copy this file beside it, edit the copy, and give that to `qasearch run`."
     return "\n".join(
         [HEADER, *(f"# {' '.join(line.split())}" for line in (*why, advice)), dump_yaml(_compact(settings))]
@@ -60,36 +60,38 @@ def _searched(choice: Choice, profile: DataProfile, given: Mapping[str, Any]) ->
     else:
         lengths = [choice.epochs, 1.5 * choice.epochs, 2 * choice.epochs] if choice.is_broad else [choice.epochs]
         untouched = [0] if _offers_untouched(choice, given) else []
-        settings = {"epochs": [*untouched, *lengths], "learning_rate": rate, "freeze_embeddings": True} | reading
+        settings = {"epochs": [*untouched, *lengths], "learning_rate": rate, "batch_size": batch_size(profile)}
+        settings |= {"freeze_embeddings": True} | reading
         if choice.measured.needs_lora:
             settings["lora_rank"] = LORA_RANK
         if choice.compares:
             settings["learning_rate"] = {"low": _readable(rate / 2.5), "high": _readable(rate * 4), "log": True}
             settings["frozen_layers"] = sorted({0, checkpoint.layers // 3, _lower_layers(choice)})
         if choice.is_broad:
-            settings |= {"layer_decay": {"low": 0.75, "high": 1.0}, "batch_size": [BATCH_SIZE // 2, BATCH_SIZE]}
+            settings |= {
+                "layer_decay": {"low": 0.75, "high": 1.0},
+                "batch_size": [batch_size(profile), 2 * batch_size(profile)],
+            }
     return {key: value for key, value in settings.items() if key not in given}
 
 
-def starting_recipes(plan: AutoPlan, given: Mapping[str, Any], example: Settings) -> dict[str, Settings]:
+def starting_recipes(
+    plan: AutoPlan, profile: DataProfile, given: Mapping[str, Any], example: Settings
+) -> dict[str, Settings]:
     """In the order in which they start: each checkpoint untouched, then with all layers tuned, then the upper ones."""
     starts: dict[str, dict[str, Settings]] = {"untouched": {}, "all-layers": {}, "upper-layers": {}}
     for choice in plan.choices:
         checkpoint = choice.measured.checkpoint
-        own = {"encoder": checkpoint.name}
+        name, rate = checkpoint.short_name, _rate(choice)
+        untouched = {"encoder": checkpoint.name, "epochs": 0}
+        tuned = untouched | {"epochs": choice.epochs, "learning_rate": rate, "batch_size": batch_size(profile)}
         if _offers_untouched(choice, given):
-            starts["untouched"][checkpoint.short_name] = own | {"epochs": 0}
+            starts["untouched"][name] = untouched
         if choice.epochs:
-            starts["all-layers"][checkpoint.short_name] = own | {
-                "epochs": choice.epochs,
-                "learning_rate": _rate(choice),
-            }
+            starts["all-layers"][name] = tuned
         if choice.compares:
-            upper = {
-                "learning_rate": _readable(UPPER_RATE_FACTOR * _rate(choice)),
-                "frozen_layers": _lower_layers(choice),
-            }
-            starts["upper-layers"][checkpoint.short_name] = own | {"epochs": choice.epochs} | upper
+            upper = {"learning_rate": _readable(UPPER_RATE_FACTOR * rate), "frozen_layers": _lower_layers(choice)}
+            starts["upper-layers"][name] = tuned | upper
     return {
         kind if len(plan.choices) == 1 else f"{name}-{kind}": values | _given_for(values, given, example)
         for kind, by_checkpoint in starts.items()

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from search.auto.checkpoints import Checkpoint
 from search.auto.measurements import Means, Measured, reading_settings
-from search.auto.planning import LORA_RANK, ideal_epochs
+from search.auto.planning import LORA_RANK, batch_size, ideal_epochs
 from search.auto.profile import DataProfile
 from search.engine.accounting import full_cost
 from search.engine.brief import Brief
@@ -68,7 +68,12 @@ class Survey(Preparation):
         return self._job(self._trying)
 
     def _job(self, checkpoint: Checkpoint) -> Job:
-        settings = {"model": "transformer", "batch_size": 16, "accumulation": 1, "freeze_embeddings": True}
+        settings = {
+            "model": "transformer",
+            "batch_size": batch_size(self.profile),
+            "accumulation": 1,
+            "freeze_embeddings": True,
+        }
         settings |= reading_settings(checkpoint, self.profile) | self.fixed | {"encoder": checkpoint.name, "epochs": 1}
         settings.pop("max_dev_questions", None)  # The scoring's cost is then that of all the dev questions.
         if checkpoint in self._with_lora:
