@@ -113,7 +113,8 @@ def best_by_compute(trials: Sequence[Trial]) -> Figure:
 def against(values: Mapping[int, float], title: str, rungs: Rungs, best: Trial | None) -> Figure:
     """Scores against a positive measure of each trial, such as its size."""
     low, high = min(values.values()), max(values.values())
-    return _panels(values, rungs, best, title, _log_axis(low, high) if high > 10 * low else {"tickformat": "~s"})
+    axis = _log_axis(low, high) if high > 10 * low else {"tickformat": "~s", "rangemode": "tozero"}
+    return _panels(values, rungs, best, title, axis)
 
 
 def effect_chart(effect: Effect, rungs: Rungs, best: Trial | None) -> Figure:

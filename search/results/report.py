@@ -95,7 +95,7 @@ def _figures(
     scored = [trial for trial in study.trials if trial.role == "search" and trial.results]
     figures = {"curves": charts.learning_curves(scored, best), "compute": charts.best_by_compute(study.trials)}
     if sizes := {trial.number: trial.weights for trial in scored if trial.weights}:
-        figures["size"] = charts.against(sizes, "trained weights", rungs, best)
+        figures["size"] = charts.against(sizes, "weights in the model", rungs, best)
     trained = [trial for trial in scored if trial.last.questions_seen and trial.times.get("training")]
     if speeds := {trial.number: trial.last.questions_seen / trial.times["training"] for trial in trained}:
         figures["speed"] = charts.against(speeds, "training questions per second", rungs, best)
