@@ -127,6 +127,9 @@ def _runner_up_lines(verdict: Verdict) -> list[str]:
         return []
     if second is None:
         return ["No other trial was trained to its end, so it was compared with no finished model."]
+    if verdict.alternatives and second.trial == verdict.alternatives[0].trial:
+        others = "finished ahead of the untouched checkpoint" if verdict.trained_finalists > 1 else "was finished"
+        return [f"No other training {others}, so other settings may well be as good."]
     name = f"trial {second.trial}" + (f" (the starting recipe {second.name})" if second.name else "")
     return [f"Lead over the runner-up, {name}: {_interval(second, '+')}. {_finding(second, verdict.seeds)}"]
 
