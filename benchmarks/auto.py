@@ -75,7 +75,8 @@ def auto(budget, files, seed, checkpoint, scratch):
     )
     print(printed, file=sys.stderr)
     verdict = json.loads((scratch / "out/verdict.json").read_text())
-    untouched = next(free["test"] for free in verdict["alternatives"] if free["checkpoint"])
+    # It is not among the alternatives if it is the winner itself.
+    untouched = next((free["test"] for free in verdict["alternatives"] if free["checkpoint"]), verdict["test"]["f1"])
     return {
         "f1": verdict["test"]["f1"],
         "seconds": verdict["elapsed"],

@@ -89,7 +89,8 @@ def _free_lines(verdict: Verdict) -> list[str]:
         best, *others = verdict.alternatives
         name = _alternative(best)
         rest = ", ".join(f"{_alternative(other)} {other.test:.1f}" for other in others)
-        opening = f"Without training, {name} did best on dev; on test it scores {best.test:.1f} ({rest})."
+        without = "Without a model" if verdict.untrained and not best.checkpoint else "Without training"
+        opening = f"{without}, {name} did best on dev; on test it scores {best.test:.1f} ({rest})."
     else:
         opening = f"Answering nothing scores {verdict.test[Objective(verdict.metric).floor_score]:.1f}."
     amount, in_vain = _interval(gain, "+"), "" if verdict.untrained else f" {_NO_GAIN}"
@@ -128,7 +129,7 @@ def _runner_up_lines(verdict: Verdict) -> list[str]:
     if second is None:
         return ["No other trial was trained to its end, so it was compared with no finished model."]
     if verdict.alternatives and second.trial == verdict.alternatives[0].trial:
-        others = "finished ahead of the untouched checkpoint" if verdict.trained_finalists > 1 else "was finished"
+        others = "finished ahead of the untouched checkpoint" if verdict.trained_finalists != 1 else "was finished"
         return [f"No other training {others}, so other settings may well be as good."]
     name = f"trial {second.trial}" + (f" (the starting recipe {second.name})" if second.name else "")
     return [f"Lead over the runner-up, {name}: {_interval(second, '+')}. {_finding(second, verdict.seeds)}"]
