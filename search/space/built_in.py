@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-_BESIDE = Path(__file__).parents[2] / "spaces"
-_INSIDE = Path(__file__).parent / "shipped"
+_BESIDE = Path(__file__).resolve().parents[2] / "spaces"
+_INSIDE = Path(__file__).resolve().parent / "shipped"
 SPACES = _INSIDE if _INSIDE.is_dir() else _BESIDE
 
 
