@@ -168,10 +168,10 @@ _PASS_AGAIN = "pass it to search.resume({}=...)"
 def _load(kind: str, name: str, load: Callable[[str], Any]) -> Any:
     try:
         return load(name)
-    except InputError as error:
+    except InputError:
         if name.startswith("__main__:") or "<" in name:  # a script's own, a lambda, or one made inside a function
             raise InputError(f"{kind}: '{name}' cannot be imported; {_PASS_AGAIN.format(kind)}") from None
-        raise error from None
+        raise
 
 
 def _as_callback(callback: object) -> Callback:

@@ -9,7 +9,7 @@ from qa_models.files.yaml_text import parse_yaml
 from search.auto.checkpoints import Checkpoint, describe, suited_to
 from search.auto.measurements import Means
 from search.auto.planning import AutoPlan, make_auto_plan
-from search.auto.profile import DataProfile, profile_of
+from search.auto.profile import profile_of
 from search.auto.space_file import HEADER, demands_training, plan_sentences, space_text
 from search.auto.survey import Survey
 from search.engine.clock import Clock
@@ -49,12 +49,10 @@ def fit_space(study: Study, clock: Clock, run_survey: Callable[[Survey], int], o
     plan = make_auto_plan(survey.measured, means, may_merge)
     if plan.thread_factor > 1 and not _cores_are_free(plan.workers * plan.thread_factor):
         plan = make_auto_plan(survey.measured, means, may_merge_workers=False)
-    _adopt(
-        study,
-        plan,
-        profile,
-        space_text(plan, profile, given, example, [profile.sentence, *plan_sentences(plan, profile)]),
-    )
+    why = plan_sentences(plan, profile)
+    _adopt(study, plan, space_text(plan, profile, given, example, [profile.sentence, *why]))
+    for line in (*why, f"That space is in {folder.uri}/{SPACE_FILE}"):
+        log.info(line)
 
 
 def _cores_are_free(count: int) -> bool:
@@ -69,7 +67,7 @@ def _own_checkpoints(draft: Space, folder: RunFolder) -> list[Checkpoint]:
     return [describe(name, folder.localised({"encoder": name})["encoder"]) for name in names]
 
 
-def _adopt(study: Study, plan: AutoPlan, profile: DataProfile, text: str) -> None:
+def _adopt(study: Study, plan: AutoPlan, text: str) -> None:
     """The manifest goes last: until it is written, a resumed search surveys again."""
     folder, storage = study.folder, study.folder.storage
     description = describe_space(document_from(parse_yaml(text, "auto"), "auto", storage.local / SPACE_FILE), {})
@@ -83,6 +81,3 @@ def _adopt(study: Study, plan: AutoPlan, profile: DataProfile, text: str) -> Non
     folder.save_manifest(
         replace(folder.manifest, space=description, fit=Fit(plan.cost, len(sure[: folder.manifest.options.trials])))
     )
-    for line in plan_sentences(plan, profile):
-        log.info(line)
-    log.info(f"That space is in {folder.uri}/{SPACE_FILE}")

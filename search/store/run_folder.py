@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qa_models.errors import DamagedFile, InputError
+from qa_models.files import cards
 from search.store.manifest import FORMAT, Manifest, Source
 from search.store.storage import Storage, open_storage
 
@@ -32,7 +33,7 @@ CHECKPOINT = "checkpoint.safetensors"
 MODEL = "model"
 METRICS = "metrics.json"
 ERROR = "error.txt"
-MODEL_MARK = "qasearch.json"  # the file that makes a folder a saved model
+MODEL_MARK = cards.MANIFEST  # the file that makes a folder a saved model
 
 
 def trial_path(number: int, name: str) -> str:
