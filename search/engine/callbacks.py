@@ -67,6 +67,12 @@ class Callbacks:
         self.watching, self.essential = watching, essential
         self._complained: set[tuple[int, str]] = set()
 
+    @property
+    def want_ticks(self) -> bool:
+        """Whether any of them has an `on_tick` of its own. Working out the progress is not free."""
+        hooks = (callback.on_tick for callback in (*self.essential, *self.watching))
+        return any(getattr(hook, "__func__", None) is not Callback.on_tick for hook in hooks)
+
     def send(self, event: str, *arguments: object) -> None:
         """`event` is the name of a method of `Callback`."""
         for callback in self.essential:

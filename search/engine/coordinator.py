@@ -117,7 +117,7 @@ class Coordinator:
         silent = self.timekeeper.overdue()
         for job in silent:
             self._look_into_silence(job)
-        if self.callbacks.watching:
+        if self.callbacks.want_ticks:
             self.callbacks.send(
                 "on_tick", self.timekeeper.progress(self.workers, lacks_worker=bool(self.waiting and not self.active))
             )

@@ -28,9 +28,10 @@ class InlineExecutor(Executor):
             if job.kind == "train":
                 self.jobs.append((job.trial, job.share))
             for report in self.worker.reports(job):
-                if not coordinator.hear(job, report):
-                    break
+                goes_on = coordinator.hear(job, report)
                 coordinator.tick()
+                if not goes_on:
+                    break
 
 
 @contextmanager

@@ -42,6 +42,17 @@ def test_it_skips_what_cannot_be_downloaded_and_writes_a_space_that_runs_by_itse
     assert "acme/tiny" in (auto.path / "best/model/README.md").read_text()
 
 
+def test_a_driver_that_is_replaced_during_the_survey_stops_there(auto, monkeypatch):
+    def replaced(_):
+        raise search.SearchFailed("another driver has taken over")
+
+    monkeypatch.setattr("search.engine.timekeeper.TICK_SECONDS", 0)
+    monkeypatch.setattr("search.store.lease.Lease.check", replaced)
+    with pytest.raises(search.SearchFailed, match="taken over"):
+        auto.run(trials=2, **auto.data)
+    assert not (auto.path / "space.yaml").exists()
+
+
 def test_folds_judge_its_two_leaders(auto):
     auto.run(trials=3, folds=2, **auto.data)
     assert sum(trial.role == "fold" for trial in auto.trials) == 4 and auto.status["verdict"]["on_folds"]
