@@ -52,13 +52,18 @@ def configurations(data):
     return base, rates + heads
 
 
+def no_answer_auc(doubt: np.ndarray, answerable: np.ndarray) -> float:
+    """How often, in percent, an unanswerable question is doubted more than an answerable one."""
+    return float(100 * np.mean(doubt[answerable][:, None] < doubt[~answerable]))
+
+
 def candidate_scores(graded):
-    scores, has, doubt = model_scores(graded), graded.answerable, graded.no_answer
+    scores, doubt = model_scores(graded), graded.no_answer
     gains = (graded.f1 - graded.silent)[np.argsort(doubt)]
     return scores | {
         "expected_f1": 100 * np.mean(doubt * graded.silent + (1 - doubt) * graded.f1),
         "mean_f1": scores["abstain_f1"] + 100 * np.cumsum(gains).mean() / len(gains),  # over all thresholds
-        "no_answer_auc": 100 * np.mean(doubt[has][:, None] < doubt[~has]),
+        "no_answer_auc": no_answer_auc(doubt, graded.answerable),
     }
 
 

@@ -9,18 +9,22 @@ judge, and none judges a choice that it took part in. The table shows whatever i
 
 import argparse
 import multiprocessing
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from pathlib import Path
+from statistics import fmean
+from typing import Any
 
 import numpy as np
 import torch
 
+from benchmarks.rung_scores import no_answer_auc
 from benchmarks.shared_data import squad
 from qa_models.data.groups import folds, independent_groups
 from qa_models.data.questions import Questions
 from qa_models.recipes.validation import make_recipe
-from qa_models.scoring.measures import UNTUNED_THRESHOLD, grade_candidates, tuned_threshold
+from qa_models.scoring.measures import UNTUNED_THRESHOLD, Graded, grade_candidates, tuned_threshold
 from qa_models.training.loop import Trainer
 from qa_models.training.verifier_weight import tune_weight, weighed
 from search.space.documents import parse_overrides
@@ -29,6 +33,10 @@ from search.strategy.intervals import difference_interval
 CHECKPOINT = "deepset/tinyroberta-squad2"
 TRAINING = {"epochs": 1, "batch_size": 32, "learning_rate": 3e-5}
 NO_VERIFIER = "none"
+COLUMNS = (
+    *("`span_f1`", "No-answer AUC", "F1, untuned", "F1", "Each seed"),
+    *("Over no verifier", "Weight", "Over its own span model"),
+)
 READS = {
     "answer": {"verifier_input": "answer"},
     "sentence": {"verifier_input": "sentence"},
@@ -59,12 +67,11 @@ def data():
     return splits, folds(splits.dev, 2)
 
 
-def held_out_f1(halves, found, weights):
-    """What each question earns by the other half's weight and threshold, and at the untuned threshold."""
+def held_out_f1(graded: Callable[[int, float], Graded], weights: Sequence[float]) -> tuple[np.ndarray, np.ndarray]:
+    """What each question earns by the other half's weight and threshold, and at the untuned threshold.
 
-    def graded(half, weight):
-        return grade_candidates(halves[half], weighed(halves[half], *found[half], weight))
-
+    `graded(half, weight)` gives a half's answers, and `weights` has the weight that was tuned on each half.
+    """
     tuned, untuned = [], []
     for scored, other in ((0, 1), (1, 0)):
         answers = graded(scored, weights[other])
@@ -73,42 +80,63 @@ def held_out_f1(halves, found, weights):
     return np.concatenate(tuned), np.concatenate(untuned)
 
 
-def measure(settings, file):
+def measure(settings: dict[str, Any], file: Path) -> None:
+    """Train one design, and save what it makes of each dev question."""
     torch.set_num_threads(1)
     splits, halves = data()
     # At a weight of 1 a model gives the verifier's score alone, from which any mix can be made.
     is_mixed = settings.get("abstain_by") == "both"
     trainer = Trainer(make_recipe(settings | ({"verifier_weight": 1} if is_mixed else {}), file.stem), splits)
     trainer.train(trainer.total_steps)
-    found = [trainer.find_spans(half, quick=True) for half in halves]
-    weights = [tune_weight(half, *spans) if is_mixed else 1.0 for half, spans in zip(halves, found, strict=True)]
-    tuned, untuned = held_out_f1(halves, found, weights)
-    own = {"own": held_out_f1(halves, found, [0.0, 0.0])[0], "weights": weights} if is_mixed else {}
-    np.savez_compressed(file, tuned=tuned, untuned=untuned, **own)
+    found = [(half, *trainer.find_spans(half, quick=True)) for half in halves]
+
+    def graded(half: int, weight: float) -> Graded:
+        return grade_candidates(halves[half], weighed(*found[half], weight))
+
+    weights = [tune_weight(*half) if is_mixed else 1.0 for half in found]
+    tuned, untuned = held_out_f1(graded, weights)
+    alone = [graded(half, 1.0) for half in (0, 1)]
+    result = {
+        "tuned": tuned,
+        "untuned": untuned,
+        "span_f1": np.concatenate([half.f1 for half in alone]),
+        "doubt": np.concatenate([half.no_answer for half in alone]),  # the verifier's alone, if there is one
+    }
+    if is_mixed:
+        result |= {"own": held_out_f1(graded, [0.0, 0.0])[0], "weights": np.array(weights)}
+    np.savez_compressed(file, **result)
 
 
-def print_table(out):
-    groups = independent_groups(Questions([question for half in data()[1] for question in half]))
+def print_table(out: Path) -> None:
+    dev = Questions([question for half in data()[1] for question in half])
+    groups, answerable = independent_groups(dev), np.array([bool(question.answers) for question in dev])
     results = {name: [np.load(file) for file in sorted(out.glob(f"{name}@*.npz"))] for name in DESIGNS}
 
-    def mean(name, key):
+    def mean(name: str, key: str) -> np.ndarray:
         return np.mean([seed[key] for seed in results[name]], axis=0)
 
-    def lead(earned, other):
+    def lead(earned: np.ndarray, other: np.ndarray) -> str:
         interval = difference_interval(earned, other, groups)
         return f"{interval.value:+.1f} ({interval.low:+.1f} to {interval.high:+.1f})"
 
-    print("| Design | F1, untuned | F1 | Each seed | Over no verifier | Weight | Over its own span model |")
-    print("|---" * 7 + "|")
+    print(f"| Design | {' | '.join(COLUMNS)} |\n{'|---' * (len(COLUMNS) + 1)}|")
     for name, seeds in results.items():
-        if seeds:
-            earned = mean(name, "tuned")
-            cells = [name, f"{100 * mean(name, 'untuned').mean():.1f}", f"{100 * earned.mean():.1f}"]
-            cells.append(", ".join(f"{100 * seed['tuned'].mean():.1f}" for seed in seeds))
-            cells.append(lead(earned, mean(NO_VERIFIER, "tuned")) if name != NO_VERIFIER else "")
-            is_mixed = "own" in seeds[0]
-            cells += [f"{mean(name, 'weights').mean():.2f}", lead(earned, mean(name, "own"))] if is_mixed else ["", ""]
-            print(f"| {' | '.join(cells)} |")
+        if not seeds:
+            continue
+        earned = mean(name, "tuned")
+        cells = {
+            "`span_f1`": f"{100 * mean(name, 'span_f1')[answerable].mean():.1f}",
+            "No-answer AUC": f"{fmean(no_answer_auc(seed['doubt'], answerable) for seed in seeds):.1f}",
+            "F1, untuned": f"{100 * mean(name, 'untuned').mean():.1f}",
+            "F1": f"{100 * earned.mean():.1f}",
+            "Each seed": ", ".join(f"{100 * seed['tuned'].mean():.1f}" for seed in seeds),
+        }
+        if name != NO_VERIFIER and results[NO_VERIFIER]:
+            cells["Over no verifier"] = lead(earned, mean(NO_VERIFIER, "tuned"))
+        if "own" in seeds[0]:
+            cells["Weight"] = f"{mean(name, 'weights').mean():.2f}"
+            cells["Over its own span model"] = lead(earned, mean(name, "own"))
+        print(f"| {name} | {' | '.join(cells.get(column, '') for column in COLUMNS)} |")
 
 
 def main():
