@@ -90,6 +90,7 @@ def measure(settings: dict[str, Any], file: Path) -> None:
     trainer.train(trainer.total_steps)
     found = [(half, *trainer.find_spans(half, quick=True)) for half in halves]
 
+    @cache
     def graded(half: int, weight: float) -> Graded:
         return grade_candidates(halves[half], weighed(*found[half], weight))
 
